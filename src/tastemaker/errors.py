@@ -1,0 +1,28 @@
+"""Mistakes that the user can fix, as opposed to bugs."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(ValueError):
+    """The message names the cause and the fix. The CLI prints it without a traceback and exits with 2."""
+
+
+def did_you_mean(given: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known name, or lists them all."""
+    names = list(known)
+    close = difflib.get_close_matches(given, names, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(names)}."
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap the import of an optional library, so that its absence names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"This needs the '{extra}' extra ({error.name} is missing). "
+            f"In Tastemaker's folder, run: pip install '.[{extra}]'"
+        ) from error

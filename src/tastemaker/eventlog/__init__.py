@@ -1,0 +1,1 @@
+"""The day-partitioned event log, and Kafka and file ingestion into it."""

@@ -1,0 +1,1 @@
+"""A/B tests: assignment, online metrics and inference."""

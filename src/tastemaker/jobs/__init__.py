@@ -1,0 +1,1 @@
+"""Whole jobs, each made of the packages below."""

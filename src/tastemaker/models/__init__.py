@@ -1,0 +1,1 @@
+"""One file a model. Models see row and column numbers, never ids."""

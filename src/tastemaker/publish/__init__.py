@@ -1,0 +1,1 @@
+"""Lists to files, Redis and SQL."""

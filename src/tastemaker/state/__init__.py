@@ -1,0 +1,1 @@
+"""Recent events, availability and erasures, shared by the server's workers."""

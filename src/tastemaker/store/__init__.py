@@ -1,0 +1,1 @@
+"""The versioned model folder: arrays and a manifest."""
