@@ -94,7 +94,7 @@ class World:
         bits, items = np.broadcast_arrays(self._user_bits(_numbers(user_ids)), _numbers(item_ids))
         groups, ranks = self.group_count, self._rank_of_item[items]
         shares = np.bincount(_TASTE_OF_VISIT.astype(np.int64)) / len(_TASTE_OF_VISIT)
-        in_group = _power_law_chance(ranks // groups, self.items // groups)
+        in_group = _power_law_chance(ranks // groups, self._group_size)
         chance = shares[_NO_TASTE] * _power_law_chance(ranks, self.items)
         for taste in range(_NO_TASTE):
             distance = (ranks - self._group(bits, np.uint64(taste))) % groups
@@ -113,7 +113,8 @@ class World:
         group = self._group(user_bits, taste) + spills
         group[group == self.group_count] = 0
         uniform = (bits >> 12).view(np.int64) * 2.0**-52
-        in_group = _power_law(uniform, self.items // self.group_count) * self.group_count + group
+        in_group = _power_law(uniform, self._group_size) * self.group_count + group
+        in_group[in_group >= self.items] -= self.group_count  # The last groups may be one item short.
         liked = taste != _NO_TASTE
         return self._item_at_rank[np.where(liked, in_group, _power_law(uniform, self.items))], liked
 
@@ -123,6 +124,10 @@ class World:
 
     def _user_bits(self, users: Array) -> Array:
         return _scramble(users.astype(np.uint64) + (self.seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+
+    @property
+    def _group_size(self) -> int:
+        return -(-self.items // self.group_count)
 
     @cached_property
     def _item_at_rank(self) -> Array:
@@ -152,7 +157,8 @@ def _scramble(bits: Array) -> Array:
     """The finishing steps of the SplitMix64 generator."""
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
-    return bits ^ bits >> 31
+    bits ^= bits >> 31
+    return bits
 
 
 def _power_law(uniform: Array, count: int, root: int = 4, head: float = 2) -> Array:
