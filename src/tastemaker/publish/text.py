@@ -1,0 +1,53 @@
+"""Whole columns as text, with no Python work for each value."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# What a spreadsheet would evaluate. Leading apostrophes count too, or "=a" and "'=a" would become one id.
+_FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_NUMBER = r"^[+-]\d+(\.\d+)?$"
+
+
+def as_text(values: pa.Array) -> pa.Array:
+    return values.cast(pa.large_string())
+
+
+def concat(*parts: pa.Array | str) -> pa.Array:
+    """Join columns and constants, row by row."""
+    texts = [pa.scalar(p, pa.large_string()) if isinstance(p, str) else as_text(p) for p in (*parts, "")]
+    return pc.binary_join_element_wise(*texts)
+
+
+def contents(texts: pa.Array) -> memoryview:
+    """The bytes of a large_string column, end to end, without a copy."""
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8)
+    return memoryview(data or b"").cast("B")[bounds[0] : bounds[-1]]
+
+
+def json_escaped(values: pa.Array) -> pa.Array:
+    """Each value as it must be written between double quotes in JSON."""
+    if pa.types.is_integer(values.type):
+        return values
+    if pa.types.is_dictionary(values.type):
+        return json_escaped(values.dictionary).take(values.indices)
+    texts = as_text(values)
+    raw = np.frombuffer(contents(texts), np.uint8)
+    special = np.unique(raw[(raw < ord(" ")) | (raw == ord('"')) | (raw == ord("\\"))])
+    for code in special[::-1]:  # The backslash comes first, before other escapes add more.
+        character = chr(code)
+        escape = "\\" + character if character in '\\"' else f"\\u{code:04x}"
+        texts = pc.replace_substring(texts, character, escape)
+    return texts
+
+
+def spreadsheet_safe(values: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if not (pa.types.is_string(values.type) or pa.types.is_large_string(values.type)):
+        return values
+    risky = pc.match_substring_regex(values, _FORMULA)
+    if not risky.true_count:
+        return values
+    risky = pc.and_not(risky, pc.match_substring_regex(values, _NUMBER))
+    return pc.if_else(risky, concat("'", values).cast(values.type), values)
