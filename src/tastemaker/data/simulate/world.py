@@ -157,8 +157,7 @@ def _scramble(bits: Array) -> Array:
     """The finishing steps of the SplitMix64 generator."""
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9
     bits = (bits ^ bits >> 27) * 0x94D049BB133111EB
-    bits ^= bits >> 31
-    return bits
+    return np.asarray(bits ^ bits >> 31)
 
 
 def _power_law(uniform: Array, count: int, root: int = 4, head: float = 2) -> Array:
