@@ -2,6 +2,10 @@
 
 import pyarrow as pa
 
+from tastemaker.publish.destinations import open_destination
+from tastemaker.publish.publication import Publication
+from tastemaker.publish.settings import PublishSettings
+
 
 def stream(lists, owner="user_id", item="item_id", per_batch=1000):
     """`lists` maps each owner's id to its item ids, best first."""
@@ -52,3 +56,17 @@ TEXTS = {
     "ann": ["y"],
     "ann ": ["{user_id}", "'; DROP TABLE t; --"],
 }
+
+
+def publication(users, similar=None, fallback=None, unavailable=None, per_batch=1000):
+    fallback = fallback or next(iter(users.values()))
+    return Publication(
+        users=stream(users, per_batch=per_batch),
+        fallback=stream({0: fallback}).read_next_batch().drop_columns("user_id"),
+        similar=similar and stream(similar, "item_id", "similar_item_id"),
+        unavailable=unavailable,
+    )
+
+
+def destination(to, **settings):
+    return open_destination(PublishSettings(to=str(to), **settings))

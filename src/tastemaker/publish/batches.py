@@ -3,14 +3,17 @@
 The owner is a user, or an item for lists of similar items. A list is in rank order and never spans batches.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
+from tastemaker.data.ids import Id
 
 T = TypeVar("T")
 
@@ -25,8 +28,8 @@ def pieces(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBa
     for batch in batches:
         bounds = list_bounds(batch)
         cuts = np.unique(bounds[np.searchsorted(bounds, [*range(0, len(batch), rows), len(batch)])])
-        for start, length in zip(cuts, np.diff(cuts), strict=False):
-            yield batch.slice(start, length)
+        for start, stop in pairwise(cuts):
+            yield batch.slice(start, stop - start)
 
 
 def write_behind(write: Callable[[T], object], parts: Iterable[T]) -> None:
@@ -39,3 +42,22 @@ def write_behind(write: Callable[[T], object], parts: Iterable[T]) -> None:
             pending = writer.submit(write, part)
         if pending:
             pending.result()
+
+
+def without_owners(batches: Iterable[pa.RecordBatch], owners: Sequence[Id]) -> Iterator[pa.RecordBatch]:
+    import pyarrow.compute as pc
+
+    ids = None
+    for batch in batches:
+        column = batch.column(0)
+        if ids is None:
+            ids = pa.array(ids_of_type(owners, pa.types.is_integer(column.type)), column.type)
+        yield batch.filter(pc.invert(pc.is_in(column, ids))) if len(ids) else batch
+
+
+def ids_of_type(ids: Sequence[Id], integer: bool) -> list[Id]:
+    """The ids as a column of integers or of text holds them. Integers cannot match "007" or "abc"."""
+    if not integer:
+        return [str(one) for one in ids]
+    numbers = (int(one) for one in ids if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", str(one)))
+    return [number for number in numbers if -(2**63) <= number < 2**63]

@@ -21,17 +21,17 @@ def write_lists(lists: pa.RecordBatchReader, path: Path, compact: bool = False) 
 
     `compact` gives Parquet one row a list instead of one row an entry.
     """
-    writers = {".parquet": _write_parquet, ".csv": write_csv, ".jsonl": _write_json, ".ndjson": _write_json}
+    writers = {".parquet": write_parquet, ".csv": write_csv, ".jsonl": _write_json, ".ndjson": _write_json}
     write = writers.get(path.suffix.lower())
     if write is None:
         raise UserError(f"Cannot tell a format from '{path.name}'. End it with .parquet, .csv or .jsonl.")
-    if compact and write is not _write_parquet:
+    if compact and write is not write_parquet:
         raise UserError(f"The compact layout is for .parquet files, not '{path.name}'.")
     entries = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal entries
-        for batch in pieces(lists, ROW_GROUP if write is _write_parquet else TEXT_ROWS):
+        for batch in pieces(lists, ROW_GROUP if write is write_parquet else TEXT_ROWS):
             entries += len(batch)
             yield _one_row_a_list(batch) if compact else batch
 
@@ -97,7 +97,7 @@ def _write_json(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path
         write_behind(lambda batch: file.write(lines(batch)), batches)
 
 
-def _write_parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
+def write_parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
     import pyarrow.parquet as pq
 
     # Hashing ids and compressing scores would take most of the time and save little space.

@@ -30,7 +30,7 @@ class PublishSettings(Section):
     """The key of the set of items that readers must leave out. Default: tastemaker:unavailable."""
     allow_eviction: bool = False
     """Go on publishing when a full Redis would make room by evicting keys, whoever owns them."""
-    table: str = Field(default="recommendations", pattern=r"^[a-z_][a-z0-9_]{0,39}$")
+    table: str = Field(default="recommendations", pattern=r"^[a-z_][a-z0-9_]{0,31}$")
     """The SQL table of users' lists. The other tables add _similar, _fallback and _unavailable."""
     compact: bool = False
     """In Parquet: one row a user, with arrays, instead of one row an entry."""

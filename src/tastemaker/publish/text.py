@@ -4,6 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tastemaker.arrays import Array
+
 # What a spreadsheet would evaluate. Leading apostrophes count too, or "=a" and "'=a" would become one id.
 _FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r\n])"
 _NUMBER = r"^[+-]\d+(\.\d+)?$"
@@ -19,11 +21,21 @@ def concat(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*texts)
 
 
+def buffers(texts: pa.Array) -> tuple[Array, Array]:
+    """A large_string column's offsets and bytes, as read-only views."""
+    _, offsets, data = texts.buffers()
+    starts = np.frombuffer(memoryview(offsets).toreadonly(), np.int64, len(texts) + 1, texts.offset * 8)
+    return starts, np.frombuffer(memoryview(data or b"").toreadonly(), np.uint8)
+
+
 def contents(texts: pa.Array) -> memoryview:
     """The bytes of a large_string column, end to end, without a copy."""
-    _, offsets, data = texts.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(texts) + 1, texts.offset * 8)
-    return memoryview(data or b"").cast("B")[bounds[0] : bounds[-1]]
+    starts, data = buffers(texts)
+    return data[starts[0] : starts[-1]].data
+
+
+def byte_lengths(texts: pa.Array) -> Array:
+    return np.diff(buffers(texts)[0])
 
 
 def json_escaped(values: pa.Array) -> pa.Array:

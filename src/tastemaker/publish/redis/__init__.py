@@ -1,0 +1,1 @@
+"""Lists to Redis, a key for each."""

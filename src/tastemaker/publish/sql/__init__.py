@@ -1,0 +1,1 @@
+"""Lists to SQL tables, swapped in at once."""
