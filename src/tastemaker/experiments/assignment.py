@@ -33,24 +33,21 @@ def bucket_sql(experiment: str, user_id: str) -> str:
 
 
 def buckets(experiment: str, user_ids: pa.Array | pa.ChunkedArray) -> Array:
-    import duckdb
+    from tastemaker.data.workspace import ArrowStream, connect, literal
 
-    with duckdb.connect(config={"threads": thread_count()}) as db:
-        # DuckDB shares whole batches among its threads.
-        db.register("users", pa.Table.from_batches(pa.table({"id": user_ids}).to_batches(_IDS_PER_TASK)))
-        query = f"SELECT ({bucket_sql('?', 'id')})::SMALLINT AS bucket FROM users"
-        return (
-            np.asarray(db.execute(query, [experiment]).fetchnumpy()["bucket"])
-            if len(user_ids)
-            else np.zeros(0, int)
-        )
+    users = pa.table({"id": user_ids})
+    batches = users.to_batches(_IDS_PER_TASK)  # DuckDB shares whole batches among its threads.
+    with connect(threads=thread_count()) as db:
+        db.register("users", ArrowStream(pa.Table.from_batches(batches, users.schema)))
+        query = f"SELECT ({bucket_sql(literal(experiment), 'id')})::SMALLINT AS bucket FROM users"
+        return np.asarray(db.execute(query).fetchnumpy()["bucket"])
 
 
 @dataclass(frozen=True)
 class Assignment:
     experiment: str
     ranges: list[tuple[int, str]]
-    """(end, arm), ascending. An arm owns the buckets from the previous end up to, but not including, its own."""
+    """(end, arm), ascending. A bucket belongs to the first range whose end is above it."""
 
     @classmethod
     def deal(cls, experiment: str, shares: dict[str, float], earlier: Self | None = None) -> Self:

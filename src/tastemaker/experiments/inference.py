@@ -16,6 +16,7 @@ from tastemaker.arrays import Array
 MIN_USERS = 30
 MIN_CONTRIBUTORS = 10
 """With fewer users who clicked, watched or paid, an arm's own spread is mostly guesswork."""
+_UNBOUNDED = 10  # An interval that spans a factor of e ** 20 says nothing.
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,16 @@ class Totals:
 
     def residuals(self) -> Array:
         """Each user's pull on the value. Their mean is zero."""
-        if self.value is None:
+        value = self.value
+        if value is None:
             return np.zeros(len(self.numerator))
-        pull: Array = (self.numerator - self.value * self.denominator) / self.denominator.mean()
-        return pull
+        return np.asarray((self.numerator - value * self.denominator) / self.denominator.mean())
+
+    def leverage(self) -> Array:
+        """Each user's part of whichever sum they weigh most in."""
+        above, below = np.abs(self.numerator), np.abs(self.denominator)
+        above, below = above / (above.sum() or 1), below / (below.sum() or 1)
+        return np.asarray(np.minimum(np.maximum(above, below), 0.999))
 
 
 @dataclass(frozen=True)
@@ -77,14 +84,21 @@ def estimates(totals: Totals, arms: list[slice], before: Totals | None = None) -
         residuals = [y - slope * x for x, y in zip(centred, residuals, strict=True)]
         shifts = [slope * centre for centre in centres]
     return [
-        Estimate(
-            users=len(pull),
-            contributors=int(np.count_nonzero(totals.numerator[arm])),
-            value=None if (value := totals[arm].value) is None else value - shift,
-            variance=float(pull @ pull) / max(len(pull) - 1, 1),
-        )
-        for arm, pull, shift in zip(arms, residuals, shifts, strict=True)
+        _estimate(totals[arm], pull, shift) for arm, pull, shift in zip(arms, residuals, shifts, strict=True)
     ]
+
+
+def _estimate(totals: Totals, residuals: Array, shift: float) -> Estimate:
+    # A heavy user drags the value towards their own, which hides their residual. As in the jackknife, it is
+    # restored; without this, very unequal users double the false alarms.
+    restored = residuals / (1 - totals.leverage())
+    users, value = len(residuals), totals.value
+    return Estimate(
+        users=users,
+        contributors=int(np.count_nonzero(totals.numerator)),
+        value=None if value is None else value - shift,
+        variance=float(np.square(restored).sum()) / max(users, 1),
+    )
 
 
 def compare(arm: Estimate, control: Estimate, boundary: float) -> Lift:
@@ -104,7 +118,7 @@ def compare(arm: Estimate, control: Estimate, boundary: float) -> Lift:
     reach = error * float(-stdtrit(freedom, ndtr(-boundary)))
     if own is None:  # An arm where almost nobody clicks has no usable log, and must still be able to lose.
         return Lift(ratio - 1, (min(ratio, max(ratio - reach, 0)) - 1, ratio + reach - 1), error)
-    if reach > 50:
+    if reach > _UNBOUNDED:
         return Lift(ratio - 1)
     return Lift(ratio - 1, (ratio * exp(-reach) - 1, ratio * exp(reach) - 1), error)
 
