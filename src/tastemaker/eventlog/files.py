@@ -9,6 +9,7 @@ import glob
 import gzip
 import hashlib
 import json
+import logging
 import os
 import time
 import zlib
@@ -23,6 +24,8 @@ from tastemaker.eventlog.event import now
 from tastemaker.eventlog.log import EventLog
 from tastemaker.eventlog.settings import IngestSettings
 from tastemaker.eventlog.source import Batch
+
+logger = logging.getLogger(__name__)
 
 _BATCH_BYTES = 32 << 20
 _TYPICAL_LINE = 200
@@ -68,11 +71,15 @@ class FileSource:
                 with suppress(FileNotFoundError, EOFError):
                     status = path.stat()
                     version = (status.st_ino, status.st_size, status.st_mtime_ns)
-                    if finished.get(path) != version:
-                        abandoned = time.time() - status.st_mtime > _ABANDONED_SECONDS
+                    if finished.get(path) == version:
+                        continue
+                    abandoned = path.suffix == ".gz" or time.time() - status.st_mtime > _ABANDONED_SECONDS
+                    try:
                         yield from self._read_on(path, positions, abandoned)
-                        if abandoned:
-                            finished[path] = version
+                    except (gzip.BadGzipFile, zlib.error) as error:
+                        logger.warning("Skipping the rest of %s, which is damaged: %s", path, error)
+                    if abandoned:
+                        finished[path] = version
             yield None
 
     def _read_on(self, path: Path, positions: dict[str, int], abandoned: bool) -> Iterator[Batch]:

@@ -24,8 +24,15 @@ with needs_extra("kafka"):
 
 logger = logging.getLogger(__name__)
 
-_DEFAULTS = {"session.timeout.ms": 10_000, "fetch.queue.backoff.ms": 10, "queued.min.messages": 300_000}
-_REQUIRED = {"enable.auto.commit": False, "enable.partition.eof": True, "auto.offset.reset": "earliest"}
+CLIENT_DEFAULTS = {"session.timeout.ms": 10_000, "fetch.queue.backoff.ms": 10, "queued.min.messages": 300_000}
+_REQUIRED = {
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "earliest",
+    # Rewinding assigns every partition anew, which the incremental protocols forbid.
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "range,roundrobin",
+}
 _HOPELESS = {
     KafkaError._AUTHENTICATION,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -47,10 +54,10 @@ class KafkaSource:
         self._trouble: KafkaError | None = None
         given = {key: value.get_secret_value() for key, value in settings.kafka.items()}
         if fixed := given.keys() & _REQUIRED.keys():
-            raise UserError(f"ingest.kafka: remove {min(fixed)}. Ingestion keeps its offsets in the log.")
+            raise UserError(f"ingest.kafka: remove {min(fixed)}. Ingestion depends on setting it itself.")
         own = {"bootstrap.servers": settings.brokers, "group.id": settings.group, "error_cb": self._note}
         try:
-            self._consumer = Consumer({**_DEFAULTS, **own, **given, **_REQUIRED, "logger": logger})
+            self._consumer = Consumer({**CLIENT_DEFAULTS, **own, **given, **_REQUIRED, "logger": logger})
         except KafkaException as error:
             raise UserError(f"ingest.kafka: {error.args[0].str()}") from None
 
@@ -82,8 +89,7 @@ class KafkaSource:
     def rewind(self) -> None:
         self._rebalanced = False
         if partitions := self._consumer.assignment():
-            self._consumer.incremental_unassign(partitions)
-            self._consumer.incremental_assign(self._resume(partitions))
+            self._consumer.assign(self._resume(partitions))
 
     def stored(self, batch: Batch) -> None:
         """Tell Kafka too, only so that lag monitors work."""

@@ -54,9 +54,8 @@ class Parser:
         single = pc.and_not(pc.starts_with(text, '{"'), pc.starts_with(text, NGINX_LINE))
         # DuckDB gives each record batch to one thread.
         self._db.register("messages", pa.Table.from_batches(messages.to_batches(8192), messages.schema))
-        return self._db.execute(
-            query(unwrap=not pc.all(single).as_py()), {"latest": now() + MAX_AHEAD}
-        ).to_arrow_table()
+        statement = query(unwrap=not pc.all(single).as_py(), latest=now() + MAX_AHEAD)
+        return self._db.sql(statement).to_arrow_table()
 
 
 def _decode(messages: Sequence[bytes | None]) -> tuple[pa.Table, list[Rejected]]:

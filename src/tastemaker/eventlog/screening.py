@@ -6,7 +6,7 @@ to the same rows.
 
 import json
 
-from tastemaker.eventlog.event import EPOCH_UNITS, MAX_AMOUNT, MAX_EXTRA_BYTES, MAX_TEXT, Event
+from tastemaker.eventlog.event import EPOCH_UNITS, MAX_AHEAD, MAX_AMOUNT, MAX_EXTRA_BYTES, MAX_TEXT, Event
 
 NGINX_LINE = '{"nginx_request":'
 
@@ -33,13 +33,13 @@ _UNWRAPPED = rf"""
         FROM bodies
     )
     SELECT message, unnest(texts) AS text,
-           CASE WHEN time BETWEEN 0 AND $latest THEN time::BIGINT END AS received,
+           CASE WHEN time BETWEEN 0 AND epoch_us(now()) + {MAX_AHEAD} THEN time::BIGINT END AS received,
            request || '-' || unnest(range(len(texts))) AS default_id
     FROM lists
 """
 
 
-def query(unwrap: bool) -> str:
+def query(unwrap: bool, latest: int) -> str:
     """Reads `messages(message, text)`. Without `unwrap`, each must be one bare event."""
     known = " + ".join(f"(f.{name} IS NOT NULL)::INT" for name in _FIELDS)
     without_known = f"json_merge_patch(valid, '{json.dumps(dict.fromkeys(_FIELDS))}')::VARCHAR"
@@ -55,7 +55,7 @@ def query(unwrap: bool) -> str:
                    try_cast(f.watch_seconds AS DOUBLE) AS watch_seconds, try_cast(f.tip AS DOUBLE) AS tip,
                    CASE WHEN len(json_keys(valid)) > {known} THEN nullif({without_known}, '{{}}') END AS extra
             FROM fields
-        ), screened AS (SELECT *, coalesce({" AND ".join(_conditions())}, false) AS plain FROM typed)
+        ), screened AS (SELECT *, coalesce({" AND ".join(_conditions(latest))}, false) AS plain FROM typed)
         SELECT 0::BIGINT AS arrival, f.user_id, f.item_id, f.action, moment AS timestamp,
                coalesce(f.event_id, default_id) AS event_id, watch_seconds, tip,
                f.arm, f.phase, f.request_id, extra,
@@ -80,9 +80,9 @@ def _moment() -> str:
     END"""
 
 
-def _conditions() -> list[str]:
+def _conditions(latest: int) -> list[str]:
     rules = {
-        "timestamp": "moment BETWEEN 0 AND $latest",
+        "timestamp": f"moment BETWEEN 0 AND {latest}",
         "watch_seconds": f"watch_seconds BETWEEN 0 AND {MAX_AMOUNT}",
         "tip": f"abs(tip) <= {MAX_AMOUNT}",
     }

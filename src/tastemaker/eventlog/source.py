@@ -18,8 +18,9 @@ class Batch:
 
 
 class Source(Protocol):
-    caught_up: bool
-    """Everything that the source held has been returned."""
+    @property
+    def caught_up(self) -> bool:
+        """Everything that the source held has been returned."""
 
     def read(self) -> Batch | None:
         """The next messages, or None if none came for a while."""
