@@ -1,8 +1,10 @@
 """The users' own ids, and the row or column number of each."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +12,8 @@ import pyarrow as pa
 from tastemaker.arrays import Array, Indices
 
 Id = int | str
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,14 @@ class IdMap:
 
     def find(self, given: Id) -> int:
         """The number of one id, or -1. 42 and "42" are the same id; "042" is another."""
-        wanted: Id = str(given)
-        if self.is_integer:
-            try:
-                wanted = int(wanted)
-            except ValueError:
-                return -1
-            if str(wanted) != str(given):
-                return -1
-        at = bisect_left(self.ids, wanted, key=lambda scalar: scalar.as_py())
-        return at if at < len(self) and self.ids[at].as_py() == wanted else -1
+        text = str(given)
+        if not self.is_integer:
+            at = bisect_left(self.ids, text, key=lambda scalar: scalar.as_py())
+            return at if at < len(self) and self.ids[at].as_py() == text else -1
+        if not _INTEGER.fullmatch(text) or not -(2**63) <= int(text) < 2**63:
+            return -1
+        at = int(self._integers.searchsorted(np.int64(text)))
+        return at if at < len(self) and self._integers[at] == int(text) else -1
 
     def find_all(self, given: Sequence[Id] | pa.Array | pa.ChunkedArray) -> Indices:
         """The number of each id, or -1."""
@@ -53,4 +55,35 @@ class IdMap:
         return np.array(pc.index_in(given, value_set=known).fill_null(-1), np.int32)
 
     def take(self, numbers: Array) -> pa.Array:
-        return self.ids.take(numbers)
+        if self.is_integer:
+            return as_arrow(self._integers[numbers])
+        return self.ids.take(as_arrow(numbers))
+
+    def repeat(self, numbers: Array, times: Array) -> pa.Array:
+        if self.is_integer:
+            return as_arrow(np.repeat(self._integers[numbers], times))
+        return self.take(np.repeat(numbers, times))
+
+    def to_list(self, numbers: Array) -> list[Id]:
+        if self.is_integer:
+            return list(self._integers[numbers].tolist())
+        return [self.ids[number].as_py() for number in numbers.tolist()]
+
+    @cached_property
+    def _integers(self) -> Array:
+        return np.frombuffer(self.ids.buffers()[1], np.int64, len(self), self.ids.offset * 8)
+
+
+def as_arrow(numbers: Array) -> pa.Array:
+    """Like `pa.array`, which would import pandas to look at its argument."""
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
+
+
+def texts(values: Sequence[str]) -> pa.Array:
+    """A few strings as an Arrow array, likewise without pandas."""
+    encoded = [value.encode() for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(
+        pa.string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )

@@ -1,0 +1,3 @@
+from tastemaker.cli.app import main
+
+main()

@@ -1,0 +1,94 @@
+"""The public Python names, all reached as `tastemaker.NAME`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tastemaker.data.settings import Column
+from tastemaker.errors import UserError
+from tastemaker.jobs.train import Frames, train_recommender
+from tastemaker.models.als import ALS
+from tastemaker.models.base import Model
+from tastemaker.models.item_knn import ItemKNN
+from tastemaker.models.matrices import top_n
+from tastemaker.models.neighbors import nearest_neighbors
+from tastemaker.models.popular import Popular
+from tastemaker.models.user_knn import UserKNN
+from tastemaker.recommender.lists import Recommendation
+from tastemaker.recommender.recommender import Recommender
+from tastemaker.recommender.settings import Boost, Rules
+from tastemaker.settings import Settings, compose_settings
+
+__all__ = [
+    "ALS",
+    "Boost",
+    "ItemKNN",
+    "Popular",
+    "Recommendation",
+    "Recommender",
+    "Rules",
+    "UserError",
+    "UserKNN",
+    "load",
+    "nearest_neighbors",
+    "top_n",
+    "train",
+]
+
+load = Recommender.load
+
+
+def train(
+    events: Any = None,
+    model: Model | str | None = None,
+    *,
+    items: Any = None,
+    user: Column | None = None,
+    item: Column | None = None,
+    time: Column | None = None,
+    action: Column | None = None,
+    rules: Rules | dict[str, Any] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **scoring: Any,
+) -> Recommender:
+    """Learn from an event log.
+
+    `events` and the catalog `items` are each a path, a URL, or a pandas, Polars or Arrow table. `user`, `item`,
+    `time` and `action` name columns that have unusual names. Other keywords are [scoring] keys, such as `score`,
+    `weights`, `window_days` and `hide_seen`. `settings` sets any key, as in `{"source.encoding": "gbk"}`, on top
+    of the TOML file `config`.
+    """
+    columns = {"user": user, "item": item, "time": time, "action": action}
+    return train_recommender(*_job(events, model, items, columns, rules, config, settings, scoring))
+
+
+def _job(
+    events: Any,
+    model: Model | str | None,
+    items: Any,
+    columns: dict[str, Any],
+    rules: Rules | dict[str, Any] | None,
+    config: str | os.PathLike[str] | None,
+    settings: Mapping[str, Any] | None,
+    scoring: dict[str, Any],
+) -> tuple[Settings, Frames]:
+    (path, frame), (catalog_path, catalog_frame) = _path_or_frame(events), _path_or_frame(items)
+    changes = {
+        "source.path": path,
+        "catalog.path": catalog_path,
+        "rules": rules.model_dump(exclude_unset=True) if isinstance(rules, Rules) else rules,
+        **{f"source.{key}": column for key, column in columns.items()},
+        **{f"scoring.{key}": value for key, value in scoring.items()},
+    }
+    if isinstance(model, Model):
+        changes["model"] = {"name": model.name, **model.model_dump(exclude_unset=True)}
+    else:
+        changes["model.name"] = model
+    composed = compose_settings(None if config is None else Path(config), {**changes, **(settings or {})})
+    return composed, Frames(frame, catalog_frame)
+
+
+def _path_or_frame(given: Any) -> tuple[str | None, Any]:
+    return (os.fspath(given), None) if isinstance(given, str | os.PathLike) else (None, given)

@@ -1,0 +1,50 @@
+"""The `tastemaker` command."""
+
+import sys
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from tastemaker import progress
+from tastemaker.cli import console
+from tastemaker.cli.demo import demo
+from tastemaker.cli.init import init
+from tastemaker.cli.recommend import recommend, similar
+from tastemaker.cli.train import train
+from tastemaker.errors import UserError
+
+app = Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
+
+for panel, commands in {
+    "Start": (demo, init),
+    "Learn": (train,),
+    "Recommend": (recommend, similar),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        console.say(f"tastemaker {version('tastemaker')}")
+        raise Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, Option("--version", callback=_print_version, is_eager=True)] = False,
+) -> None:
+    """From raw event logs to personal top-N lists, served and A/B tested."""
+
+
+def main() -> None:
+    try:
+        with progress.shown_on(console.show_stage):
+            app(prog_name="tastemaker")
+    except (UserError, OSError) as error:
+        console.err.print(console.plain(f"Error: {error}"), style="red")
+        sys.exit(2)

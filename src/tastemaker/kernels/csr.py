@@ -1,0 +1,92 @@
+"""Compressed sparse rows, without SciPy's import time and its checks on every construction."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tastemaker.arrays import Array, Mask
+
+
+class Csr(NamedTuple):
+    """Has the attributes of SciPy's CSR types, so kernels take either."""
+
+    indptr: Array
+    indices: Array
+    data: Array
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Csr":
+        return cls(matrix.indptr, matrix.indices, matrix.data, matrix.shape)
+
+    @classmethod
+    def from_padded(cls, indices: Array, values: Array, n_columns: int) -> "Csr":
+        """From rows of equal length in which an index of -1 means nothing."""
+        real = indices >= 0
+        return cls(starts_of(real.sum(axis=1)), indices[real], values[real], (len(indices), n_columns))
+
+    @classmethod
+    def identity(cls, size: int) -> "Csr":
+        return cls(
+            np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size, np.float32), (size, size)
+        )
+
+    @property
+    def lengths(self) -> Array:
+        return self.indptr[1:] - self.indptr[:-1]  # type: ignore[no-any-return]
+
+    def with_data(self, data: Array) -> "Csr":
+        return Csr(self.indptr, self.indices, data.astype(np.float32, copy=False), self.shape)
+
+    def per_entry(self, per_row: Array) -> Array:
+        return np.repeat(per_row, self.lengths)
+
+    def row_sums(self) -> Array:
+        sums, filled = np.zeros(self.shape[0]), self.lengths > 0
+        sums[filled] = np.add.reduceat(self.data, self.indptr[:-1][filled], dtype=np.float64)
+        return sums
+
+    def column_counts(self, weights: Array | None = None) -> Array:
+        return np.bincount(self.indices, weights, minlength=self.shape[1])
+
+    def keep(self, wanted: Mask) -> "Csr":
+        """Only the wanted entries."""
+        if wanted.all():
+            return self
+        return Csr(starts_of(wanted)[self.indptr], self.indices[wanted], self.data[wanted], self.shape)
+
+    def entries_of(self, rows: Array) -> tuple[Array, Array]:
+        """The `indptr` of some rows taken together, and where their entries are now."""
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        starts = starts_of(lengths)
+        return starts, np.repeat(self.indptr[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+
+    def take(self, rows: Array) -> "Csr":
+        starts, entries = self.entries_of(rows)
+        return Csr(starts, self.indices[entries], self.data[entries], (len(rows), self.shape[1]))
+
+    def entries_apart(self) -> "Csr":
+        """A row of its own for each entry."""
+        return Csr(np.arange(len(self.data) + 1), self.indices, self.data, (len(self.data), self.shape[1]))
+
+    def beside(self, other: "Csr") -> "Csr":
+        """Each row's entries, followed by those of the same row of `other`."""
+        at = other.per_entry(self.indptr[1:])
+        indices, data = np.insert(self.indices, at, other.indices), np.insert(self.data, at, other.data)
+        return Csr(self.indptr + other.indptr, indices, data, self.shape)
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        # SciPy would widen every index to match a 64-bit indptr.
+        narrow = self.indptr.astype(np.int32, copy=False) if len(self.data) < 2**31 else self.indptr
+        return csr_array((self.data, self.indices, narrow), shape=self.shape)
+
+    def transposed(self) -> "Csr":
+        return Csr.of(self.to_scipy().T.tocsr())
+
+
+def starts_of(lengths: Array) -> Array:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts

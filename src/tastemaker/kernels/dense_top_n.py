@@ -1,0 +1,200 @@
+"""The exact best N of `users @ items.T`, without computing most of it.
+
+Items are visited in falling order of norm, so a user is finished once no later item can reach their N-th
+score. Within a block, an integer product with a proven error bound screens out nearly every item, and
+float32 decides among the rest.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tastemaker.arrays import Array, Floats, Mask
+from tastemaker.kernels import pool
+from tastemaker.kernels.compiling import kernel, part
+from tastemaker.kernels.cpu import SIMD
+from tastemaker.kernels.memory import plain
+from tastemaker.kernels.quantise import PackedItems, PackedUsers, pack_users
+from tastemaker.kernels.screen import BLOCK, screen_one, screen_tile
+from tastemaker.kernels.selection import (
+    NOTHING,
+    Exclusions,
+    Ranked,
+    close,
+    crowded_at,
+    keep_best,
+    kept_at_most,
+    key_of,
+    rank_into,
+    score_of,
+)
+from tastemaker.kernels.vectors import GROUP, lowest_bit, row_dots
+
+_WORDS = BLOCK // 64
+_TILE_USERS = SIMD.tile_users
+_LARGEST_SUM = 2 ** (SIMD.sum_bits - 1) - 1
+_ONE = np.uint64(1)
+
+
+class _Search(NamedTuple):
+    """The state of one task's users."""
+
+    keys: Array
+    counts: Array
+    floors: Array
+    """The key that a candidate must beat."""
+    active: Array
+    cuts: Array
+    hits: Array
+    eligible: Array
+    """One bit for each item of the block that the caller allows."""
+    candidates: Array
+    scores: Floats
+
+
+class _Hidden(NamedTuple):
+    """Exclusions chained by block, so that each is looked at once."""
+
+    newest: Array
+    previous: Array
+    owners: Array
+
+
+def dense_top_n(
+    users: Array, items: PackedItems, n: int, exclude: Any = None, allowed: Mask | None = None
+) -> Ranked:
+    """Each user's best items. `exclude` is a CSR matrix of pairs to skip; `allowed` holds for all users."""
+    ranked = Ranked.empty(len(users), n)
+    n = min(n, len(items.order))
+    if n == 0:
+        ranked.indices[:], ranked.scores[:] = -1, -np.inf
+        return ranked
+    most, crowded = kept_at_most(n), crowded_at(n)
+    mask = np.zeros(0, np.bool_) if allowed is None else plain(allowed, np.bool_)
+
+    def rank(rows: slice) -> None:
+        packed, excluded = pack_users(users[rows], items), Exclusions.of(exclude, rows)
+        count = len(packed.factors)
+        search = _Search(
+            keys=np.empty((count, crowded + BLOCK), np.int64),
+            counts=np.zeros(count, np.int64),
+            floors=np.full(count, NOTHING),
+            active=np.arange(count, dtype=np.uint32),
+            cuts=np.empty_like(packed.biases),
+            hits=np.empty((count, _WORDS), np.uint64),
+            eligible=np.empty(_WORDS, np.uint64),
+            candidates=np.zeros(BLOCK + GROUP, np.uint32),
+            scores=np.empty(BLOCK + GROUP, np.float32),
+        )
+        hidden = _Hidden(np.full(len(items.blocks), -1), *np.empty((2, len(excluded.columns)), np.int64))
+        _search(packed, items, excluded, mask, n, most, crowded, search, hidden)
+        rank_into(ranked, rows, search.keys, most, packed.units)
+
+    task_size = min(max(2**18 // crowded // _TILE_USERS, 1), 96) * _TILE_USERS
+    pool.run(rank, pool.even_spans(len(users), task_size))
+    return ranked
+
+
+@kernel
+def _search(
+    users: PackedUsers,
+    items: PackedItems,
+    excluded: Exclusions,
+    allowed: Mask,
+    n: int,
+    most: int,
+    crowded: int,
+    search: _Search,
+    hidden: _Hidden,
+) -> None:
+    active, hits = search.active, search.hits
+    for user in range(len(active)):
+        for entry in range(excluded.starts[user], excluded.starts[user + 1]):
+            block = items.positions[excluded.columns[entry]] // BLOCK
+            hidden.previous[entry], hidden.owners[entry] = hidden.newest[block], user
+            hidden.newest[block] = entry
+
+    n_active = len(active)
+    for block in range(len(items.blocks)):
+        n_active = _set_cuts(users, items, block, search, n_active)
+        if n_active == 0:
+            break
+        members = items.order[block * BLOCK : (block + 1) * BLOCK]
+        if not _mark_eligible(members, allowed, search.eligible):
+            continue
+        in_tiles = n_active - n_active % _TILE_USERS
+        for at in range(0, in_tiles, _TILE_USERS):
+            screen_tile(items.blocks[block], users.codes, users.biases, search.cuts, active, at, hits)
+        for at in range(in_tiles, n_active):
+            screen_one(items.blocks[block], users.codes, users.biases, search.cuts, active, at, hits)
+        entry = hidden.newest[block]
+        while entry >= 0:
+            at = items.positions[excluded.columns[entry]] % BLOCK
+            hits[hidden.owners[entry], at // 64] &= ~(_ONE << np.uint64(at % 64))
+            entry = hidden.previous[entry]
+        for at in range(n_active):
+            user = active[at]
+            count = _rescore(users.factors[user], items, members, user, search)
+            if count >= (n if search.floors[user] == NOTHING else crowded):
+                count, search.floors[user] = keep_best(search.keys[user], count, n, most)
+            search.counts[user] = count
+
+    for user in range(len(active)):
+        close(search.keys[user], search.counts[user], n, most)
+
+
+@part
+def _set_cuts(users: PackedUsers, items: PackedItems, block: int, search: _Search, n_active: int) -> int:
+    """Drop the users whom this block cannot help, and give the others a sum that an item must exceed.
+
+    With u = u' + e and v = v' + f, where ' marks the quantised vector, u.v - u'.v' = u.f + e.v'. By
+    Cauchy-Schwarz that is at most |u||f| + |e|(|v| + |f|). `rounding` covers float32's own error.
+    """
+    norm, error, scale = items.norms[block], items.errors[block], items.scales[block]
+    rounding = norm * users.factors.shape[1] * 2.0**-22
+    kept = 0
+    for at in range(n_active):
+        user = search.active[at]
+        floor = -np.inf if search.floors[user] == NOTHING else score_of(search.floors[user]) - 1e-36
+        slack = users.norms[user] * (error + rounding) + users.errors[user] * (norm + error)
+        cut = np.floor((floor - slack) / (users.scales[user] * scale) - 1e-3)
+        search.cuts[user] = min(max(cut, -_LARGEST_SUM - 1.0), _LARGEST_SUM)
+        search.active[kept] = user
+        kept += users.norms[user] * (norm + rounding) >= floor
+    return kept
+
+
+@part
+def _mark_eligible(members: Array, allowed: Mask, eligible: Array) -> bool:
+    found = False
+    for word in range(_WORDS):
+        if len(allowed) == 0 and len(members) == BLOCK:
+            bits = ~np.uint64(0)
+        else:
+            bits = np.uint64(0)
+            for at in range(min(64, len(members) - word * 64)):
+                bits |= np.uint64(len(allowed) == 0 or allowed[members[word * 64 + at]]) << np.uint64(at)
+        eligible[word] = bits
+        found |= bits != 0
+    return found
+
+
+@part
+def _rescore(vector: Floats, items: PackedItems, members: Array, user: int, search: _Search) -> int:
+    """Score a user's hits in float32 and keep those above the floor. Returns the user's new count."""
+    found = np.uint64(0)
+    for word in range(_WORDS):
+        bits = search.hits[user, word] & search.eligible[word]
+        while bits:
+            search.candidates[found] = members[np.uint64(word * 64 + lowest_bit(bits))]
+            found += _ONE
+            bits &= bits - _ONE
+    for at in range(0, np.int64(found), GROUP):
+        row_dots(items.factors, search.candidates, at, vector, search.scores)
+    keys, count, floor = search.keys[user], search.counts[user], search.floors[user]
+    for at in range(found):
+        item = search.candidates[at]
+        key = key_of(search.scores[at] * items.weights[item], item)
+        keys[np.uint64(count)] = key
+        count += key < floor
+    return count  # type: ignore[no-any-return]

@@ -1,0 +1,117 @@
+"""Alternating least squares."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from tastemaker.arrays import Array, Floats
+from tastemaker.kernels import pool
+from tastemaker.kernels.csr import Csr
+from tastemaker.kernels.memory import padded
+from tastemaker.models.alternation import CONVERGED, ROUGH, Objective, Side, half_step
+from tastemaker.models.base import FactorModel, Reasons
+from tastemaker.models.likes import Likes, Training
+from tastemaker.progress import stage
+
+
+class ALS(FactorModel):
+    """Matrix factorisation. With x a user's factors and y an item's, it minimises
+
+        sum over all pairs of c * (t - x.y)^2  +  sum over users and items of penalty * |factors|^2
+
+    A pair with value r has target t = 1 and confidence c = 1 + alpha * r; every other pair has t = 0 and
+    c = 1. With `implicit=False` only observed pairs count, with t = r and c = 1. A row's penalty is
+    `regularization * (the row's total confidence) ** frequency_scaling`.
+
+    `losses` holds that sum after each iteration, as a share of what all-zero factors give.
+    """
+
+    name: ClassVar[str] = "als"
+
+    factors: int = Field(64, ge=1, le=512)
+    implicit: bool = True
+    alpha: NonNegativeFloat | None = None
+    """Default: higher the sparser the matrix is."""
+    regularization: PositiveFloat | None = None
+    """Default: chosen from the size and the scale of the matrix."""
+    frequency_scaling: float = Field(0.0, ge=0, le=1)
+    iterations: PositiveInt = 15
+    loss_threshold: NonNegativeFloat = 0.0
+    """Stop once the loss is under this."""
+    tolerance: NonNegativeFloat = 1e-4
+    """Stop once an iteration lowers the loss by less than this share."""
+    seed: NonNegativeInt = 0
+
+    @property
+    def losses(self) -> list[float]:
+        return list(self.learned["losses"].tolist())
+
+    @cached_property
+    def objective(self) -> Objective:
+        alpha, regularization = self.learned["objective"].tolist()
+        return Objective(alpha if self.implicit else None, regularization, self.frequency_scaling)
+
+    def explain(self, likes: Likes, item: int) -> Reasons:
+        """The factors are A^-1 (sum of target * y) for the user's normal matrix A, so the score is a sum too."""
+        values, alpha = self.values(likes), self.objective.alpha
+        liked = self.item_factors[values.indices].astype(np.float64)
+        weights = np.ones(len(liked)) if alpha is None else alpha * values.data
+        targets = values.data if alpha is None else 1 + weights
+        diagonal = self.learned["spectrum"][: self.factors] + self.objective.penalties(values)[0]
+        pulls = np.linalg.solve(np.diag(diagonal) + (liked.T * weights) @ liked, liked.T * targets)
+        return Reasons("item", values.indices, self.scorer.column(pulls.T, item))
+
+    def _fit(self, values: Csr, training: Training) -> None:
+        self.learned["objective"] = np.array(self._alpha_and_regularization(values))
+        users, items = (Side(rows, self.objective, self.factors) for rows in (values, values.transposed()))
+        at_zero = max(self.objective.at_zero(values), 1e-300)
+        losses: list[float] = []
+        with pool.serial_blas(), stage("Fitting ALS", self.iterations) as advance:
+            users.randomise(self.seed)
+            last = False
+            while not last:
+                change, _ = half_step(items, users, ROUGH)
+                last = self._is_done([*losses, 1 + change / at_zero])
+                change, spectrum = half_step(users, items, CONVERGED if last else ROUGH)
+                losses.append(max(1 + change / at_zero, 0.0))
+                advance(1)
+        self.learned.update(
+            user_factors=np.ascontiguousarray(users.factors[:, : self.factors]),
+            item_factors=np.ascontiguousarray(items.factors[:, : self.factors]),
+            spectrum=spectrum[: self.factors],
+            losses=np.array(losses),
+        )
+
+    def _is_done(self, losses: list[float]) -> bool:
+        """Asked half-way through an iteration, so that the last one can end with the converged solve."""
+        settled = len(losses) > 3 and 0 <= 2 * (losses[-2] - losses[-1]) < self.tolerance * losses[-2]
+        return len(losses) == self.iterations or 0 < self.loss_threshold > losses[-1] or settled
+
+    def _alpha_and_regularization(self, values: Csr) -> tuple[float, float]:
+        pairs, typical = len(values.data), float(np.abs(values.data).mean(dtype=np.float64)) or 1.0
+        users, items = np.count_nonzero(values.lengths), np.count_nonzero(values.column_counts())
+        alpha = self.alpha
+        if alpha is None:
+            alpha = float(np.clip(0.25 * np.sqrt(users * items / pairs), 1, 30)) / typical
+        if self.regularization is not None:
+            return alpha, self.regularization
+        # A penalty competes with the singular values of the weighted matrix, which grow like this.
+        strength = (1 + alpha * typical if self.implicit else typical) * np.sqrt(
+            pairs / np.sqrt(users * items)
+        )
+        total = np.sqrt(users * items) if self.implicit else pairs / np.sqrt(users * items)
+        return alpha, float(0.5 * strength / total**self.frequency_scaling)
+
+    def _accept(self, matrix: Csr) -> Csr:
+        return super()._accept(matrix) if self.implicit else matrix
+
+    @cached_property
+    def _padded(self) -> tuple[Floats, Floats]:
+        return padded(self.item_factors), padded(self.learned["spectrum"][None])[0]
+
+    def _fold_in(self, values: Csr) -> Array:
+        users = Side(values, self.objective, self.factors)
+        pool.run(lambda rows: users.solve(rows, *self._padded, CONVERGED), users.spans)
+        return users.factors[:, : self.factors]

@@ -1,0 +1,46 @@
+"""Items that the same people like."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from tastemaker.kernels.csr import Csr
+from tastemaker.models.base import ItemModel
+from tastemaker.models.likes import Training
+from tastemaker.models.neighbors import neighbor_table, unit_rows
+
+
+class ItemKNN(ItemModel):
+    """An item's score is the sum, over the history, of value * similarity.
+
+    Similarity is the cosine of two items' columns, times sqrt(n / (n + shrinkage)) for each item's n users.
+    """
+
+    name: ClassVar[str] = "item-knn"
+
+    neighbors: PositiveInt = 100
+    """Similar items kept for each item."""
+    shrinkage: NonNegativeFloat = 10.0
+    """Distrust of items with few users: one with this many counts at 71%."""
+    weighting: Literal["cosine", "bm25"] = "cosine"
+    """BM25 first saturates values and discounts users who like everything."""
+    k1: float = Field(1.2, gt=0)
+    b: float = Field(0.75, ge=0, le=1)
+
+    def _fit(self, values: Csr, training: Training) -> None:
+        columns = values.transposed()
+        columns = unit_rows(bm25(columns, self.k1, self.b) if self.weighting == "bm25" else columns)
+        trust = np.sqrt(columns.lengths / np.maximum(columns.lengths + self.shrinkage, 1))
+        columns = columns.with_data(columns.data * columns.per_entry(trust))
+        self.learned.put_csr("links", neighbor_table(columns, columns.transposed(), self.neighbors))
+
+
+def bm25(documents: Csr, k1: float, b: float) -> Csr:
+    """Okapi BM25 weights, with rows as documents and columns as terms."""
+    holders, lengths = documents.column_counts(), documents.row_sums()
+    rarity = np.log1p((documents.shape[0] - holders + 0.5) / (holders + 0.5))
+    damping = documents.per_entry(k1 * (1 - b + b * lengths / lengths.mean()))
+    return documents.with_data(
+        rarity[documents.indices] * documents.data * (k1 + 1) / (documents.data + damping)
+    )

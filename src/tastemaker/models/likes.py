@@ -1,0 +1,92 @@
+"""What a model sees of some users."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from tastemaker.arrays import Array, Floats
+from tastemaker.data.histories import Histories
+from tastemaker.data.interactions import Interactions
+from tastemaker.data.scaling import Scaling
+from tastemaker.kernels.csr import Csr
+
+DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Likes:
+    """The pairs with a positive total. `last_seen` and `counts` follow `matrix.data`."""
+
+    matrix: Csr
+    last_seen: Array
+    counts: Array
+    as_of: int | None = None
+    users: Array | None = None
+    """Each row's number at training, or -1 for a newcomer. None if all are new."""
+    unchanged: bool = False
+    """Whether these are the very rows that the model was trained on, so that cached answers hold."""
+
+    @classmethod
+    def of(
+        cls,
+        histories: Histories,
+        scaling: Scaling,
+        as_of: int | None,
+        users: Array | None = None,
+        unchanged: bool = False,
+    ) -> Self:
+        liked = histories.totals > 0
+        matrix = Csr(histories.starts, histories.items, histories.totals, (len(histories), histories.n_items))
+        matrix = matrix.keep(liked)
+        entries = slice(None) if len(matrix.data) == len(liked) else liked
+        scaled = matrix.with_data(scaling.apply(matrix.data))
+        return cls(scaled, histories.last_seen[entries], histories.counts[entries], as_of, users, unchanged)
+
+    @classmethod
+    def undated(cls, matrix: Csr) -> Self:
+        size = len(matrix.data)
+        return cls(matrix, np.broadcast_to(np.uint32(0), size), np.broadcast_to(np.uint16(1), size))
+
+    def __len__(self) -> int:
+        return self.matrix.shape[0]
+
+    @cached_property
+    def age_days(self) -> Floats:
+        """How long before the end of training each pair was last seen. Later events have age zero."""
+        if self.as_of is None:
+            return np.zeros(len(self.last_seen), np.float32)
+        seconds = np.uint32(self.as_of) - np.minimum(self.last_seen, np.uint32(self.as_of))
+        return seconds.astype(np.float32) / np.float32(DAY)  # type: ignore[no-any-return]
+
+    def freshness(self, half_life_days: float) -> Floats:
+        return np.exp2(self.age_days / np.float32(-half_life_days))
+
+    def take(self, rows: Array) -> Self:
+        """Some rows, given in rising order."""
+        if len(rows) == len(self):
+            return self
+        starts, entries = self.matrix.entries_of(rows)
+        shape = (len(rows), self.matrix.shape[1])
+        return replace(
+            self,
+            matrix=Csr(starts, self.matrix.indices[entries], self.matrix.data[entries], shape),
+            last_seen=self.last_seen[entries],
+            counts=self.counts[entries],
+            users=None if self.users is None else self.users[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Training:
+    """Every user's likes, and what else is known of the items. The tables have a row an item."""
+
+    likes: Likes
+    catalog: pa.Table | None = None
+    impressions: pa.Table | None = None
+
+    @classmethod
+    def of(cls, data: Interactions) -> Self:
+        return cls(Likes.of(data.histories, data.scaling, data.as_of), data.catalog, data.impressions)

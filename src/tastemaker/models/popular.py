@@ -1,0 +1,44 @@
+"""The same list for everyone."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from tastemaker.arrays import Array
+from tastemaker.kernels.csr import Csr
+from tastemaker.models import signals
+from tastemaker.models.base import Model, Reasons
+from tastemaker.models.likes import Likes, Training
+from tastemaker.models.scorers import DenseScorer, Scorer
+
+
+class Popular(Model):
+    """An item's score is its number of distinct users, recent ones counting more."""
+
+    name: ClassVar[str] = "popular"
+    personal: ClassVar[bool] = False
+
+    recency: bool = True
+    """False counts every user once, however long ago."""
+    trend: float = Field(0.0, ge=0, le=4)
+
+    @property
+    def popularity(self) -> Array:
+        return self.learned["popularity"]
+
+    def queries(self, likes: Likes) -> Array:
+        return np.ones((len(likes), 1), np.float32)
+
+    def explain(self, likes: Likes, item: int) -> Reasons:
+        return Reasons("popularity", np.array([item]), self.scorer.column(np.ones((1, 1)), item))
+
+    def _fit(self, values: Csr, training: Training) -> None:
+        likes, users = training.likes, values.column_counts()
+        if self.recency and likes.as_of is not None:
+            recent = signals.recent_users(likes, self.recent_days or signals.recent_days(likes))
+            users = recent + 1e-6 * users  # All-time counts order the items that have gone quiet.
+        self.learned["popularity"] = users.astype(np.float32)
+
+    def _scorer(self, item_weights: Array | None) -> Scorer:
+        return DenseScorer(self.popularity[:, None], item_weights)

@@ -1,0 +1,59 @@
+"""Every score is a row of queries times a fixed right side, dense or sparse, times a weight for each column."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tastemaker.arrays import Array, Mask
+from tastemaker.kernels.csr import Csr
+from tastemaker.kernels.dense_top_n import dense_top_n
+from tastemaker.kernels.quantise import PackedItems, pack_items
+from tastemaker.kernels.selection import Ranked
+from tastemaker.kernels.sparse_top_n import PackedRows, pack_rows, sparse_top_n
+
+
+@dataclass(frozen=True)
+class DenseScorer:
+    factors: Array
+    """One row for each column of scores."""
+    weights: Array | None = None
+
+    @cached_property
+    def packed(self) -> PackedItems:
+        return pack_items(self.factors, self.weights)
+
+    def top_n(self, queries: Any, n: int, exclude: Csr | None = None, allowed: Mask | None = None) -> Ranked:
+        return dense_top_n(queries, self.packed, n, exclude, allowed)
+
+    def column(self, queries: Any, column: int) -> Array:
+        """Every query's score for one column."""
+        return _weighted(queries @ self.factors[column].astype(np.float64), self.weights, column)
+
+
+@dataclass(frozen=True)
+class SparseScorer:
+    """Ranks positive scores only: a column that nothing points to is no recommendation."""
+
+    matrix: Csr
+    weights: Array | None = None
+
+    @cached_property
+    def packed(self) -> PackedRows:
+        return pack_rows(self.matrix, self.weights)
+
+    def top_n(self, queries: Any, n: int, exclude: Csr | None = None, allowed: Mask | None = None) -> Ranked:
+        return sparse_top_n(queries, self.packed, n, exclude, allowed)
+
+    def column(self, queries: Any, column: int) -> Array:
+        """Every query's score for one column."""
+        entries = self.matrix.keep(self.matrix.indices == column).row_sums()
+        return _weighted(queries.to_scipy() @ entries, self.weights, column)
+
+
+Scorer = DenseScorer | SparseScorer
+
+
+def _weighted(scores: Array, weights: Array | None, column: int) -> Array:
+    return scores if weights is None else scores * weights[column]

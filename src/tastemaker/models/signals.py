@@ -1,0 +1,54 @@
+"""Facts about the data as a whole that adjust any model: the scores' spread, trends and click rates."""
+
+import numpy as np
+import pyarrow as pa
+
+from tastemaker.arrays import Array, Floats
+from tastemaker.models.likes import Likes
+
+_SAMPLE = 200_000
+_RECENT_SHARE = 0.05
+
+
+def sample_of(values: Array) -> Array:
+    return values[:: len(values) // _SAMPLE + 1]
+
+
+def log_curve(values: Floats) -> Array:
+    """(unit, gain) such that `gain * log1p(value / unit)` averages 1, whatever the scale of the values."""
+    sample = sample_of(values).astype(np.float64)
+    unit = np.partition(sample, len(sample) // 10)[len(sample) // 10]
+    return np.array([unit, 1 / np.log1p(sample / unit).mean()])
+
+
+def on_log_curve(values: Floats, curve: Array) -> Floats:
+    unit, gain = curve.tolist()
+    with np.errstate(over="ignore"):
+        ratios = np.minimum(values / np.float32(unit), np.float32(1e30))
+    return np.log1p(ratios) * np.float32(gain)  # type: ignore[no-any-return]
+
+
+def recent_days(likes: Likes) -> float:
+    """What "recent" means in this log: the span of its newest twentieth of pairs, and at least a day."""
+    ages = sample_of(likes.age_days)
+    place = int(len(ages) * _RECENT_SHARE)
+    return max(float(np.partition(ages, place)[place]), 1.0)
+
+
+def recent_users(likes: Likes, half_life_days: float) -> Array:
+    """Each item's distinct users, counting each less the longer ago they were seen."""
+    return likes.matrix.column_counts(likes.freshness(half_life_days))
+
+
+def trend(likes: Likes, half_life_days: float) -> Array:
+    """Each item's recent users over those expected from its whole audience. Little evidence gives about 1."""
+    recent, everyone = recent_users(likes, half_life_days), likes.matrix.column_counts()
+    expected = everyone * (recent.sum() / everyone.sum())
+    return (recent + 1) / (expected + 1)  # type: ignore[no-any-return]
+
+
+def click_rate_lift(impressions: pa.Table) -> Array:
+    """Each item's click rate over the average, after adding as many average impressions as give five clicks."""
+    shown, clicked = (impressions[name].to_numpy().astype(np.float64) for name in ("shown", "clicked"))
+    clicked = np.minimum(clicked, shown)
+    return (clicked + 5) / (shown * (clicked.sum() / max(shown.sum(), 1)) + 5)  # type: ignore[no-any-return]

@@ -1,0 +1,67 @@
+"""What similar people like best."""
+
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from tastemaker.arrays import Array
+from tastemaker.kernels.csr import Csr
+from tastemaker.models.base import Model, Reasons
+from tastemaker.models.likes import Likes, Training
+from tastemaker.models.neighbors import neighbor_table, themselves, unit_rows
+from tastemaker.models.scorers import Scorer, SparseScorer
+
+
+class UserKNN(Model):
+    """A user's nearest neighbours by cosine, among all users, each vote for their own best items."""
+
+    name: ClassVar[str] = "user-knn"
+
+    voters: PositiveInt = 10
+    votes: PositiveInt = 10
+    """Items that each voter votes for."""
+    weighted: bool = True
+    """A vote counts as much as the voter's similarity. False gives one voter one vote."""
+
+    def queries(self, likes: Likes) -> Csr:
+        if likes.unchanged and likes.users is not None:
+            voters = self._voters.take(likes.users)
+        else:
+            everyone = self._voters.shape[0]
+            own = None if likes.users is None else themselves(likes.users, everyone)
+            nearest = self._audiences.top_n(unit_rows(self.values(likes)), min(self.voters, everyone), own)
+            voters = Csr.from_padded(*nearest, everyone)
+        return voters if self.weighted else voters.with_data(np.ones_like(voters.data))
+
+    def explain(self, likes: Likes, item: int) -> Reasons:
+        voters = self.queries(likes)
+        return Reasons("user", voters.indices, self.scorer.column(voters.entries_apart(), item))
+
+    def _fit(self, values: Csr, training: Training) -> None:
+        users = unit_rows(values)
+        audiences = users.transposed()
+        self.learned.put_csr("audiences", audiences)
+        self.learned.put_csr("voters", neighbor_table(users, audiences, self.voters))
+        self.learned.put_csr("ballots", self._ballots(values))
+
+    def _ballots(self, values: Csr) -> Csr:
+        """Each user's best items. Among equals, the one with more users wins."""
+        by_audience = np.argsort(-values.column_counts(), kind="stable").astype(np.int32)
+        places = np.argsort(by_audience).astype(np.int32)
+        n_items = values.shape[1]
+        renumber = SparseScorer(Csr.identity(n_items)._replace(indices=places))
+        best = Csr.from_padded(*renumber.top_n(values, min(self.votes, int(values.lengths.max()))), n_items)
+        return Csr(best.indptr, by_audience[best.indices], np.ones_like(best.data), best.shape)
+
+    def _scorer(self, item_weights: Array | None) -> Scorer:
+        return SparseScorer(self.learned.csr("ballots"), item_weights)
+
+    @cached_property
+    def _voters(self) -> Csr:
+        return self.learned.csr("voters")
+
+    @cached_property
+    def _audiences(self) -> SparseScorer:
+        return SparseScorer(self.learned.csr("audiences"))
