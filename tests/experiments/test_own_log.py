@@ -96,3 +96,10 @@ def test_an_experiment_with_no_events_is_too_early_and_one_not_started_says_so(t
         report_phase(tmp_path, experiment(), log)
     enter_phase(tmp_path, experiment())
     assert report_phase(tmp_path, experiment(), log).verdict.outcome == "too early"
+
+
+def test_a_phase_in_which_the_winner_has_everyone_gives_no_verdict(tmp_path):
+    phase = enter_phase(tmp_path, experiment(1), now=START)
+    log = stored(tmp_path, [exposure(phase, user, 1) for user in range(100)])
+    report = report_phase(tmp_path, experiment(1), log)
+    assert (report.users, report.verdict.outcome) == ({"new": 100}, "withheld")

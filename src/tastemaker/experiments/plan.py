@@ -17,6 +17,7 @@ _LONGEST = 365
 class Traffic:
     """An ordinary period. Both lists have one entry a day, for all the days up to it."""
 
+    metric: str
     baseline: float
     users: list[float]
     precision: list[float]
@@ -27,7 +28,7 @@ class Traffic:
         """A metric that each user either meets or does not, with different users every day."""
         if not 0 < rate < 1 or users_per_day < 1:
             raise UserError("The rate must lie between 0 and 1, and there must be at least one user a day.")
-        return cls(rate, [users_per_day], [users_per_day * rate / (1 - rate)])
+        return cls("conversion", rate, [users_per_day], [users_per_day * rate / (1 - rate)])
 
     @classmethod
     def of_log(cls, tally: Tally, metric: str) -> "Traffic":
@@ -39,7 +40,7 @@ class Traffic:
             precision.append(estimate.users / spread if spread else 0.0)
         if not baseline or not precision[-1]:
             raise UserError(f"Too few users add to '{metric}' in this log to plan from. Give a longer one.")
-        return cls(baseline, users, precision)
+        return cls(metric, baseline, users, precision)
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def plan(traffic: Traffic, lift: float, analysis: Analysis, shares: dict[str, fl
     challengers = [share for arm, share in shares.items() if arm != control]
     if not challengers or control not in shares:
         raise UserError(f"A plan needs a share for the control, '{control}', and for at least one other arm.")
-    if lift <= -1 or lift == 0:
-        raise UserError("The lift must be above -1 and not 0. 0.05 is 5% better.")
+    if not (-1 < lift < 1000 and abs(lift) >= 1e-6):
+        raise UserError("Give the lift as a fraction above -1 and not 0: 0.05 is 5% better.")
     alpha = boundaries.alpha_per_arm(analysis.alpha, len(challengers))
     widths = [boundaries.single_look(alpha)] * _LONGEST
     if analysis.checked_daily:
@@ -73,7 +74,7 @@ def plan(traffic: Traffic, lift: float, analysis: Analysis, shares: dict[str, fl
             days = day
             break
     users = _on_day(traffic.users, day) * needed / _on_day(traffic.precision, day)
-    return Plan(analysis.primary, traffic.baseline, lift, shares, roughly(ceil(users)), days)
+    return Plan(traffic.metric, traffic.baseline, lift, shares, roughly(ceil(users)), days)
 
 
 def _on_day(series: list[float], day: int) -> float:

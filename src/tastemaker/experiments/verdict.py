@@ -25,8 +25,8 @@ def withhold(
         )
     if empty:
         reason = f"arm '{empty[0]}' has no users. Check that it is served and that its exposures are logged."
-    elif list(users) == [control]:
-        reason = f"only '{control}' has traffic, so there is nothing to compare."
+    elif control not in users or len(users) == 1:
+        reason = f"a comparison needs traffic in the control, '{control}', and in another arm."
     elif sample_ratio and not sample_ratio.passed:
         split = ", ".join(
             f"{arm} {users[arm] / total:.1%} for {share:.1%}" for arm, share in sample_ratio.planned.items()
