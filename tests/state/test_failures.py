@@ -53,6 +53,14 @@ def test_redis_frozen_then_killed_then_back(connect, tmp_path):
         assert [row.item_id for row in state.user(0, 0).events] == ["0"]
 
 
+def test_a_connection_that_redis_closed_costs_no_request(connect, redis_url):
+    state = connect(redis_url)
+    with redis.Redis.from_url(redis_url) as client:
+        for _ in range(3):
+            assert state.user(0, 0).events == []
+            client.client_kill_filter(_type="normal", skipme=True)
+
+
 def test_a_full_redis_refuses_writes_whole_and_still_reads(connect):
     with servers.redis() as url, redis.Redis.from_url(url) as client:
         state = connect(url, require_durable=False)

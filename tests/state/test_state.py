@@ -52,6 +52,17 @@ def test_an_event_id_counts_once(state, worker):
     assert live(state, 0) == [0, 7, 7]
 
 
+def test_an_orders_id_may_stand_on_each_of_its_items(state):
+    assert state.append([event(0, event_id="order"), event(7, event_id="order")]).accepted == 2
+
+
+def test_trimming_forgets_event_ids_too(state, log):
+    state.append([event(0, event_id="主播\n", user_id='"')])
+    state.flush()
+    state.maintain(oldest_reach=train(log)[0])
+    assert state.append([event(0, event_id="主播\n", user_id='"')]).accepted == 1
+
+
 def test_a_retry_just_after_a_retrain_is_still_recognised(worker, log):
     state = worker(retry_hours=1)
     state.append([event(0, event_id="a")])
@@ -77,12 +88,13 @@ def test_trimming_stops_at_the_oldest_model_and_at_what_the_log_has(state, log):
     assert items(log) == list(range(10))
 
 
-def test_the_state_stays_bounded_with_no_retraining(worker, log):
+def test_the_state_stays_bounded_with_no_retraining(worker, log, caplog):
     state = worker(max_events=10)
     for first in range(0, 40, 8):
         state.append(map(event, range(first, first + 8)))
         state.flush()
     assert held(state) == list(range(30, 40))
+    assert caplog.text.count("state.max_events") == 1
     assert items(log) == list(range(40))
 
 

@@ -99,7 +99,7 @@ class Event(BaseModel):
     item_id: Id
     action: Id
     timestamp: _Time = Field(None, description="ISO 8601 or Unix time. Default: when it was received.")
-    event_id: _Label = Field(None, description="Events that share one count once, so retries are safe.")
+    event_id: _Label = Field(None, description="With one, an event that is sent again counts once.")
     watch_seconds: _Amount = Field(None, ge=0, le=MAX_AMOUNT)
     tip: _Amount = Field(None, ge=-MAX_AMOUNT, le=MAX_AMOUNT)
     arm: _Label = None

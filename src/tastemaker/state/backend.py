@@ -25,7 +25,8 @@ class Receipt(NamedTuple):
 
 class Entry(NamedTuple):
     user_id: str
-    event_id: str | None
+    key: str | None
+    """What a second delivery has in common with the first."""
     fields: str
     """The row as a JSON array, from just after its arrival number."""
 

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 from tastemaker.errors import UserError
 
 AVAILABLE = "available"
-EVERY_ITEM = ""  # No id is empty. It sorts first, so it applies before the rest of its revision.
+_ONLY = json.dumps(["", AVAILABLE])  # No id is empty. One value holds the whole list, however long.
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,9 @@ class ItemChanges:
     def updated(self, revision: int, changes: Iterable[tuple[int, str, str]]) -> "ItemChanges":
         available, exclusive, attributes = dict(self.available), self.exclusive, dict(self.attributes)
         decoded = json.loads("[" + ",".join(f"[{at},{key},{value}]" for at, key, value in changes) + "]")
-        for _, (item_id, name), value in sorted(decoded, key=lambda change: change[:2]):
-            if item_id == EVERY_ITEM:
-                available, exclusive = {}, not value
+        for _, (item_id, name), value in sorted(decoded, key=itemgetter(0)):
+            if not item_id:
+                available, exclusive = dict.fromkeys(value or (), True), value is not None
             elif name == AVAILABLE:
                 available[item_id] = value
             else:
@@ -33,14 +34,24 @@ class ItemChanges:
         return ItemChanges(revision, available, exclusive, attributes)
 
 
-def encode(changes: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+def encode_changes(changes: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     values = {}
     for item_id, fields in changes.items():
         for name, value in fields.items():
             if name == AVAILABLE and not isinstance(value, bool):
                 raise UserError(f"Item '{item_id}': '{AVAILABLE}' must be true or false.")
             try:
-                values[json.dumps([item_id, name])] = json.dumps(value, allow_nan=False)
+                values[json.dumps([_id(item_id), name])] = json.dumps(value, allow_nan=False)
             except (TypeError, ValueError):
                 raise UserError(f"Item '{item_id}': '{name}' must be a finite JSON value.") from None
     return values
+
+
+def encode_only(item_ids: Iterable[str | int] | None) -> dict[str, str]:
+    return {_ONLY: json.dumps(None if item_ids is None else list(map(_id, item_ids)))}
+
+
+def _id(given: str | int) -> str:
+    if given == "":
+        raise UserError("An item's id cannot be empty.")
+    return str(given)

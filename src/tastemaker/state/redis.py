@@ -1,9 +1,12 @@
 """State in Redis, shared by several hosts. Each operation is one Lua script, so one atomic round trip.
 
-Under the prefix: `events` (rows by arrival), `user:ID` (that user's arrivals), `ids` (event ids), `erased`,
-`items` (values by key), `revisions` (those keys by revision) and `counters`.
+Under the prefix: `events` (rows by arrival), `user:ID` (that user's arrivals), `ids` (entries' keys),
+`erased`, `items` (values by key), `revisions` (those keys by revision) and `counters`.
 """
 
+import hashlib
+import os
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +20,8 @@ from tastemaker.state.settings import StateSettings
 with needs_extra("redis"):
     from redis import Redis, RedisError, ResponseError
     from redis.backoff import NoBackoff
+    from redis.exceptions import ConnectionError as RedisConnectionError
+    from redis.exceptions import NoScriptError
     from redis.retry import Retry
 
 _PAUSE_SECONDS = 1.0
@@ -32,7 +37,9 @@ _PRELUDE = """
         local fields = cjson.decode(row)
         call('ZREM', events, row)
         call('ZREM', prefix .. 'user:' .. fields[2], digits(fields[1]))
-        if fields[6] ~= cjson.null then call('SREM', prefix .. 'ids', fields[6]) end
+        if fields[6] ~= cjson.null then
+            call('SREM', prefix .. 'ids', table.concat({fields[6], fields[2], fields[3], fields[4]}, '\\n'))
+        end
     end
 """
 # A full Redis refuses only a script's first write, so a script is never cut short.
@@ -67,6 +74,7 @@ _USER = """
     for at, arrival in ipairs(rows) do rows[at] = row_at(arrival) end
     return {counter('revision'), call('SISMEMBER', prefix .. 'erased', ARGV[1]), rows}
 """
+_USER_SHA = hashlib.sha1((_PRELUDE + _USER).encode(), usedforsecurity=False).hexdigest()
 _EVENTS = "return call('ZRANGEBYSCORE', events, '(' .. ARGV[1], '+inf', 'LIMIT', 0, ARGV[2])"
 _TRIM = """
     local count = math.max(0, math.min(call('ZCARD', events) - ARGV[2], tonumber(ARGV[3])))
@@ -110,6 +118,7 @@ class RedisBackend:
                 "state.url: write it as redis://:password@host:6379/0, percent-encoded."
             ) from None
         self._scripts: dict[str, Any] = {}
+        self._direct: dict[tuple[int, int], Any] = {}
         self._checked = False
         self._failure, self._retry_at = "", 0.0
 
@@ -136,7 +145,7 @@ class RedisBackend:
         return arrival, bookmark
 
     def user(self, user_id: str, after: int, limit: int) -> tuple[int, bool, list[str]]:
-        revision, erased, rows = self._run(_USER, user_id, after, limit)
+        revision, erased, rows = self._read_user(user_id, after, limit)
         return revision, bool(erased), rows
 
     def events(self, after: int, limit: int) -> list[str]:
@@ -152,7 +161,7 @@ class RedisBackend:
         return set(self._run(_ERASED, bulk=True))
 
     def put_items(self, values: Mapping[str, str]) -> None:
-        self._write(_PUT_ITEMS, *chain.from_iterable(values.items()), bulk=len(values) > 1000)
+        self._write(_PUT_ITEMS, *chain.from_iterable(values.items()), bulk=True)
 
     def items(self, after: int) -> tuple[int, list[tuple[int, str, str]]]:
         revision, changes = self._run(_ITEMS, after, bulk=True)
@@ -161,6 +170,20 @@ class RedisBackend:
     def close(self) -> None:
         self._quick.close()
         self._bulk.close()
+        while self._direct:
+            self._direct.popitem()[1].disconnect()
+
+    def _read_user(self, *arguments: str | int) -> Any:
+        """The hot path keeps a connection of its own: the client's pool costs more than the round trip."""
+        key = (os.getpid(), threading.get_ident())
+        with self._reaching():
+            if key not in self._direct:
+                pool = self._quick.connection_pool
+                self._direct[key] = pool.connection_class(**pool.connection_kwargs)
+            with suppress(NoScriptError, RedisConnectionError):  # The client can load it, or reconnect.
+                self._direct[key].send_command("EVALSHA", _USER_SHA, 1, self._settings.prefix, *arguments)
+                return self._direct[key].read_response()
+        return self._run(_USER, *arguments)
 
     def _missing_durability(self) -> list[str]:
         info: Any = self._quick.info()
@@ -191,7 +214,7 @@ class RedisBackend:
         try:
             yield
         except ResponseError as error:  # Full or read-only: reads may still work.
-            raise StateUnavailable(f"Redis refused to change the state: {error}") from error
+            raise StateUnavailable(f"Redis refused a command: {error}") from error
         except RedisError as error:
             self._checked = False
             self._failure = f"Cannot reach the state in Redis: {error}"

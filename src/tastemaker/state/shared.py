@@ -5,17 +5,19 @@ those that a model has seen and those that it has not.
 """
 
 import json
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tastemaker.errors import UserError
 from tastemaker.eventlog.event import Event, Row, now, to_table
 from tastemaker.eventlog.log import EventLog
 from tastemaker.eventlog.writer import Writer, writing
 from tastemaker.state.backend import Backend, Entry, Receipt, StateUnavailable
-from tastemaker.state.items import AVAILABLE, EVERY_ITEM, ItemChanges, encode
+from tastemaker.state.items import ItemChanges, encode_changes, encode_only
 from tastemaker.state.settings import StateSettings
+
+logger = logging.getLogger(__name__)
 
 CHUNK = 10_000
 """The most events to handle in one call to the back end, which serves nobody else meanwhile."""
@@ -39,6 +41,7 @@ class State:
         self._backend, self._log, self._settings = backend, log, settings
         self._flushed = log.journal.read().reach
         self._items = ItemChanges()
+        self._warned = False
 
     def check(self) -> None:
         """Raise unless the state can be reached and would keep what it is given."""
@@ -67,12 +70,11 @@ class State:
 
     def update_items(self, changes: Mapping[str, Mapping[str, Any]]) -> None:
         """Set `available` or any attribute of each item, as in {"42": {"available": False, "price": 9}}."""
-        self._backend.put_items(encode({_item_id(item_id): fields for item_id, fields in changes.items()}))
+        self._backend.put_items(encode_changes(changes))
 
     def set_available(self, only: Iterable[str | int] | None) -> None:
         """Make exactly these items available. None forgets every change of availability."""
-        listed = {_item_id(item_id): {AVAILABLE: True} for item_id in only or ()}
-        self._backend.put_items(encode({EVERY_ITEM: {AVAILABLE: only is None}, **listed}))
+        self._backend.put_items(encode_only(only))
 
     def erase(self, user_id: str | int, wait: bool = True) -> None:
         """Remove a user from the state and the log for good. Without `wait`, `maintain` rewrites the log."""
@@ -114,7 +116,11 @@ class State:
             positions = json.loads(bookmark) if writer.reach < marked <= reach else {}
             writer.append_from_state(to_table(rows), positions, reach)
             self._flushed = reach
-        self._trim(self._flushed, keep=self._settings.max_events)
+        if self._trim(self._flushed, keep=self._settings.max_events) and not self._warned:
+            self._warned = True
+            logger.warning(
+                "The oldest events are leaving live histories. Retrain, or raise state.max_events."
+            )
 
     def feed(self, writer: Writer, rows: Sequence[Row], positions: Mapping[str, int]) -> Receipt:
         """Store ingested rows here and in the log. Call `flush_to` before checking their positions.
@@ -128,7 +134,7 @@ class State:
         return receipt
 
     def _append(self, rows: Sequence[Row], bookmark: str = "") -> Receipt:
-        entries = [Entry(row.user_id, row.event_id, _compact(row[1:])[1:]) for row in rows]
+        entries = [Entry(row.user_id, _key(row), _compact(row[1:])[1:]) for row in rows]
         receipt = self._backend.append(entries, self._flushed, 2 * self._settings.max_events, bookmark)
         if receipt is None:
             raise StateUnavailable(
@@ -137,10 +143,12 @@ class State:
             )
         return receipt
 
-    def _trim(self, through: int, keep: int) -> None:
+    def _trim(self, through: int, keep: int) -> int:
         """Never what the log has yet to take."""
-        while self._backend.trim(min(through, self._flushed), keep, CHUNK) == CHUNK:
-            pass
+        total = 0
+        while count := self._backend.trim(min(through, self._flushed), keep, CHUNK):
+            total += count
+        return total
 
 
 def open_state(settings: StateSettings, model_folder: Path, log: EventLog) -> State:
@@ -155,11 +163,10 @@ def open_state(settings: StateSettings, model_folder: Path, log: EventLog) -> St
     return State(RedisBackend(url, settings), log, settings)
 
 
+def _key(row: Row) -> str | None:
+    """As in training, an order's id may stand on each of its items. redis.py builds the same key."""
+    return row.event_id and "\n".join([row.event_id, row.user_id, row.item_id, row.action])
+
+
 def _decode(rows: Sequence[str]) -> list[Row]:
     return list(map(Row._make, json.loads(f"[{','.join(rows)}]")))
-
-
-def _item_id(given: str | int) -> str:
-    if given == EVERY_ITEM:
-        raise UserError("An item's id cannot be empty.")
-    return str(given)

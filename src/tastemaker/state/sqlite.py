@@ -15,9 +15,9 @@ from tastemaker.state.backend import FORMAT_VERSION, Entry, Receipt, StateUnavai
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     BEGIN IMMEDIATE;
-    CREATE TABLE events (arrival INTEGER PRIMARY KEY, user_id TEXT NOT NULL, event_id TEXT, fields TEXT);
+    CREATE TABLE events (arrival INTEGER PRIMARY KEY, user_id TEXT NOT NULL, key TEXT, fields TEXT);
     CREATE INDEX events_by_user ON events (user_id);
-    CREATE UNIQUE INDEX events_by_id ON events (event_id) WHERE event_id IS NOT NULL;
+    CREATE UNIQUE INDEX events_by_key ON events (key) WHERE key IS NOT NULL;
     CREATE TABLE erased (user_id TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE items (key TEXT PRIMARY KEY, value TEXT, revision INTEGER) WITHOUT ROWID;
     CREATE INDEX items_by_revision ON items (revision);
