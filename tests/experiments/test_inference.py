@@ -83,6 +83,15 @@ def test_rare_and_huge_payments_give_few_false_alarms(controls):
     assert np.mean([is_significant(lift(Totals(row, np.ones(2000)), controls)) for row in tips]) <= 0.06
 
 
+def test_cuped_keeps_the_error_rate_among_unequal_users():
+    rng, alarms = np.random.default_rng(7), 0
+    for _ in range(1000):
+        impressions, clicks, _ = unequal_users(rng, 2000, 2)
+        during = Totals(clicks[1] - clicks[0], impressions[1] - impressions[0])
+        alarms += is_significant(lift(during, 1000, before=Totals(clicks[0], impressions[0])))
+    assert alarms / 1000 == pytest.approx(0.05, abs=0.02)
+
+
 @pytest.mark.parametrize("growth", [0.5, 1, 2])
 def test_daily_boundaries_spend_the_whole_error_rate_and_no_more(growth):
     information = np.arange(1, 57) ** growth

@@ -1,9 +1,9 @@
-import pyarrow.parquet as pq
 import pytest
 
 from tastemaker.errors import UserError
 from tastemaker.eventlog.event import Event, to_table
 from tastemaker.eventlog.log import EventLog
+from tastemaker.eventlog.writer import writing
 from tastemaker.experiments.logs import report_phase
 from tastemaker.experiments.phases import enter_phase
 from tastemaker.experiments.settings import Experiment
@@ -26,10 +26,10 @@ def exposure(phase, user, seconds):
 
 
 def stored(folder, rows):
-    table = to_table(rows)
-    days = table["timestamp"].cast("date32").cast("string")
-    pq.write_to_dataset(table.append_column("day", days), folder / "events", ["day"])
-    return EventLog(folder / "events")
+    log = EventLog(folder / "events")
+    with writing(log) as writer:
+        writer.append(to_table(rows), {})
+    return log
 
 
 def revenue(report):
@@ -103,3 +103,11 @@ def test_a_phase_in_which_the_winner_has_everyone_gives_no_verdict(tmp_path):
     log = stored(tmp_path, [exposure(phase, user, 1) for user in range(100)])
     report = report_phase(tmp_path, experiment(1), log)
     assert (report.users, report.verdict.outcome) == ({"new": 100}, "withheld")
+
+
+def test_own_metrics_reach_an_events_further_fields(tmp_path):
+    selling = experiment(metrics={"revenue": {"numerator": "extra ->> 'price'"}})
+    phase = enter_phase(tmp_path, selling, now=START)
+    rows = [exposure(phase, 1, 1), event(1, "buy", 2, price=9.5), event(1, "view", 3, page="home")]
+    report = report_phase(tmp_path, selling, stored(tmp_path, rows))
+    assert report.arms[phase.assignment.arm(1)]["revenue"].value == 9.5

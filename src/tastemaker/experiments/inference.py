@@ -75,14 +75,13 @@ def estimates(totals: Totals, arms: list[slice], before: Totals | None = None) -
     """One estimate an arm. With `before`, CUPED takes out what each user's earlier behaviour predicts."""
     residuals = [totals[arm].residuals() for arm in arms]
     shifts = [0.0] * len(arms)
-    if before is not None:
-        covariate = before.residuals()
-        centres = [float(covariate[arm].mean()) if len(covariate[arm]) else 0.0 for arm in arms]
-        centred = [covariate[arm] - centre for arm, centre in zip(arms, centres, strict=True)]
-        spread = sum(float(x @ x) for x in centred)
-        slope = sum(float(x @ y) for x, y in zip(centred, residuals, strict=True)) / spread if spread else 0
-        residuals = [y - slope * x for x, y in zip(centred, residuals, strict=True)]
-        shifts = [slope * centre for centre in centres]
+    if before is not None and (usual := before.value) is not None:
+        earlier = [before[arm].residuals() for arm in arms]
+        spread = sum(float(x @ x) for x in earlier)
+        slope = sum(float(x @ y) for x, y in zip(earlier, residuals, strict=True)) / spread if spread else 0
+        residuals = [y - slope * x for x, y in zip(earlier, residuals, strict=True)]
+        starts = (before[arm].value for arm in arms)
+        shifts = [0.0 if start is None else slope * (start - usual) for start in starts]
     return [
         _estimate(totals[arm], pull, shift) for arm, pull, shift in zip(arms, residuals, shifts, strict=True)
     ]
