@@ -63,7 +63,7 @@ def publication(users, similar=None, fallback=None, unavailable=None, per_batch=
     return Publication(
         users=stream(users, per_batch=per_batch),
         fallback=stream({0: fallback}).read_next_batch().drop_columns("user_id"),
-        similar=similar and stream(similar, "item_id", "similar_item_id"),
+        similar=similar and stream(similar, "item_id", "similar_id"),
         unavailable=unavailable,
     )
 

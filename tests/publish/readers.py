@@ -85,7 +85,7 @@ class SqlReader:
         return self.under("SELECT user_id, item_id FROM recommendations t")
 
     def similar(self):
-        return self.under("SELECT item_id, similar_item_id FROM recommendations_similar t")
+        return self.under("SELECT item_id, similar_id FROM recommendations_similar t")
 
     def fallback(self):
         return self.under("SELECT 0, item_id FROM recommendations_fallback t")["0"]

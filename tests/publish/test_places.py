@@ -79,9 +79,10 @@ def test_passwords_are_never_stored(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", ["redis", "mysql", "postgresql", "mongodb"])
-def test_a_failed_connection_shows_no_password_and_is_not_remembered(tmp_path, scheme):
+@pytest.mark.parametrize("password", ["s3cret", "s3cret@s3cret"])
+def test_a_failed_connection_shows_no_password_and_is_not_remembered(tmp_path, scheme, password):
     with servers.redis() as gone:
-        url = gone.replace("redis://", f"{scheme}://app:s3cret@") + "/0"
+        url = gone.replace("redis://", f"{scheme}://app:{password}@") + "/0"
     with pytest.raises(UserError, match=r"app:\*\*\*@") as error:
         at(tmp_path, url).publish(publication(INTEGERS))
     assert "s3cret" not in str(error.value)

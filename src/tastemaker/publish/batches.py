@@ -6,6 +6,7 @@ The owner is a user, or an item for lists of similar items. A list is in rank or
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
-from tastemaker.data.ids import Id
+from tastemaker.data.ids import Id, texts
 
 T = TypeVar("T")
 
@@ -47,12 +48,17 @@ def write_behind(write: Callable[[T], object], parts: Iterable[T]) -> None:
 def without_owners(batches: Iterable[pa.RecordBatch], owners: Sequence[Id]) -> Iterator[pa.RecordBatch]:
     import pyarrow.compute as pc
 
-    ids = None
+    @cache
+    def ids(kind: pa.DataType) -> pa.Array:
+        return id_array(owners, kind)
+
     for batch in batches:
         column = batch.column(0)
-        if ids is None:
-            ids = pa.array(ids_of_type(owners, pa.types.is_integer(column.type)), column.type)
-        yield batch.filter(pc.invert(pc.is_in(column, ids))) if len(ids) else batch
+        yield batch.filter(pc.invert(pc.is_in(column, ids(column.type)))) if owners else batch
+
+
+def id_array(ids: Sequence[Id], kind: pa.DataType) -> pa.Array:
+    return texts([str(one) for one in ids_of_type(ids, pa.types.is_integer(kind))]).cast(kind)
 
 
 def ids_of_type(ids: Sequence[Id], integer: bool) -> list[Id]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tastemaker.data.ids import Id
-from tastemaker.publish.batches import ids_of_type, without_owners
+from tastemaker.publish.batches import id_array, without_owners
 from tastemaker.publish.files import replacing, write_lists, write_parquet
 from tastemaker.publish.locks import file_locked
 from tastemaker.publish.publication import Publication, Tally
@@ -51,7 +51,7 @@ def _copy_parquet(source: Path, target: Path, leave_out: Sequence[Id]) -> None:
 def _copy_csv(source: Path, target: Path, leave_out: Sequence[Id]) -> None:
     from pyarrow import csv
 
-    ids = spreadsheet_safe(pa.array(ids_of_type(leave_out, integer=False), pa.string()))
+    ids = spreadsheet_safe(id_array(leave_out, pa.string()))
     types = {"user_id": pa.string(), "item_id": pa.string(), "score": pa.float32()}
     reading = csv.ParseOptions(newlines_in_values=True), csv.ConvertOptions(column_types=types)
     with csv.open_csv(source, None, *reading) as batches, csv.CSVWriter(target, batches.schema) as writer:
@@ -60,7 +60,7 @@ def _copy_csv(source: Path, target: Path, leave_out: Sequence[Id]) -> None:
 
 
 def _copy_json(source: Path, target: Path, leave_out: Sequence[Id]) -> None:
-    ids = json_escaped(pa.array(ids_of_type(leave_out, integer=False), pa.string()))
+    ids = json_escaped(id_array(leave_out, pa.string()))
     starts = tuple(f'{{"user_id":"{one}",'.encode() for one in ids.to_pylist())
     with source.open("rb") as lines, target.open("wb") as out:
         out.writelines(filterfalse(methodcaller("startswith", starts), lines))

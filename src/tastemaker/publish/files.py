@@ -79,7 +79,7 @@ def write_csv(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) 
 def _write_json(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> None:
     import pyarrow.compute as pc
 
-    from tastemaker.publish.text import as_text, concat, contents, json_escaped
+    from tastemaker.publish.text import as_text, concat, constant, contents, json_escaped
 
     def lines(batch: pa.RecordBatch) -> memoryview:
         parts: list[pa.Array | str] = []
@@ -88,7 +88,7 @@ def _write_json(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path
             if name == "rank":
                 parts += [label, column]
             elif name == "score":
-                parts += [label, pc.if_else(pc.is_finite(column), as_text(column), "null")]
+                parts += [label, pc.if_else(pc.is_finite(column), as_text(column), constant("null"))]
             else:
                 parts += [label + '"', json_escaped(column), '"']
         return contents(concat(*parts, "}\n"))

@@ -1,10 +1,13 @@
 """Whole columns as text, with no Python work for each value."""
 
+from functools import lru_cache
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemaker.arrays import Array
+from tastemaker.data import ids
 
 # What a spreadsheet would evaluate. Leading apostrophes count too, or "=a" and "'=a" would become one id.
 _FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r\n])"
@@ -17,8 +20,13 @@ def as_text(values: pa.Array) -> pa.Array:
 
 def concat(*parts: pa.Array | str) -> pa.Array:
     """Join columns and constants, row by row."""
-    texts = [pa.scalar(p, pa.large_string()) if isinstance(p, str) else as_text(p) for p in (*parts, "")]
-    return pc.binary_join_element_wise(*texts)
+    columns = [constant(part) if isinstance(part, str) else as_text(part) for part in parts]
+    return pc.binary_join_element_wise(*columns, constant(""))
+
+
+@lru_cache(maxsize=256)
+def constant(text: str) -> pa.Scalar:
+    return as_text(ids.texts([text]))[0]  # pa.scalar would import pandas.
 
 
 def buffers(texts: pa.Array) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
+from tastemaker.data.ids import as_arrow, texts
 from tastemaker.kernels.join_lists import LONGEST_NUMBER, join_lists
 from tastemaker.publish.settings import Format
 from tastemaker.publish.text import as_text, buffers, byte_lengths, concat, json_escaped
@@ -45,22 +46,22 @@ def values(items: pa.Array, bounds: Array, format: Format) -> pa.Array:
     lengths = np.diff(bounds)
     positions = np.arange(lengths.max())
     if format == "json":
-        labels = pa.array(np.where(positions, ',"', '"').tolist())
+        labels = texts(['"', *[',"'] * (len(positions) - 1)])
         return concat("[", _join(json_escaped(items), bounds, labels, "", '"'), "]")
     if pa.types.is_integer(items.type):
-        entries = _join(items, bounds, concat("i:", pa.array(positions), ";i:"), "", ";")
+        entries = _join(items, bounds, concat("i:", as_arrow(positions), ";i:"), "", ";")
     else:
-        entries = _join(items, bounds, concat("i:", pa.array(positions), ";s:"), ':"', '";')
-    return concat("a:", pa.array(lengths), ":{", entries, "}")
+        entries = _join(items, bounds, concat("i:", as_arrow(positions), ";s:"), ':"', '";')
+    return concat("a:", as_arrow(lengths), ":{", entries, "}")
 
 
 def _replace_sorted_sets(keys: pa.Array, items: pa.Array, bounds: Array, n: int) -> Commands:
     # A model's scores are comparable only within one source, so the order comes from the rank.
     lengths = np.diff(bounds)
-    scores = as_text(pa.array(n - np.arange(lengths.max())))
+    scores = as_text(as_arrow(n - np.arange(lengths.max())))
     members = _join(items, bounds, concat(*_argument(scores), "$"), "\r\n", "\r\n")
     names = concat(*_argument(keys))
-    adds = concat("*", pa.array(2 * lengths + 2), "\r\n$4\r\nZADD\r\n", names, members)
+    adds = concat("*", as_arrow(2 * lengths + 2), "\r\n$4\r\nZADD\r\n", names, members)
     size = int(np.clip(ENTRIES_A_TRANSACTION // lengths.max(), 1, KEYS_A_COMMAND))
     chunks = [
         b"*1\r\n$5\r\nMULTI\r\n%b%b*1\r\n$4\r\nEXEC\r\n" % (_unlink(*old), new)
@@ -73,25 +74,25 @@ def _unlink(count: int, arguments: bytes) -> bytes:
     return b"*%d\r\n$6\r\nUNLINK\r\n%b" % (count + 1, arguments)
 
 
-def _argument(texts: pa.Array) -> tuple[pa.Array | str, ...]:
-    return "$", pa.array(byte_lengths(texts)), "\r\n", texts, "\r\n"
+def _argument(column: pa.Array) -> tuple[pa.Array | str, ...]:
+    return "$", as_arrow(byte_lengths(column)), "\r\n", column, "\r\n"
 
 
-def _groups(texts: pa.Array, size: int) -> list[tuple[int, bytes]]:
+def _groups(column: pa.Array, size: int) -> list[tuple[int, bytes]]:
     """The count and the bytes of each run of `size` rows."""
-    starts, data = buffers(texts)
-    runs = ((first, min(first + size, len(texts))) for first in range(0, len(texts), size))
+    starts, data = buffers(column)
+    runs = ((first, min(first + size, len(column))) for first in range(0, len(column), size))
     return [(stop - first, data[starts[first] : starts[stop]].tobytes()) for first, stop in runs]
 
 
 def _join(items: pa.Array, bounds: Array, labels: pa.Array, after_length: str, after_id: str) -> pa.Array:
     integer = pa.types.is_integer(items.type)
-    numbers = np.from_dlpack(items if integer else pa.array([], pa.int64()))
-    texts = buffers(as_text(items[:0] if integer else items))
+    numbers = np.from_dlpack(items if integer else as_arrow(np.empty(0, np.int64)))
+    words = buffers(as_text(items[:0] if integer else items))
     labels = as_text(labels)
     most = byte_lengths(labels).max() + len(after_length + after_id) + 2 * LONGEST_NUMBER
-    out = np.empty(len(items) * most + texts[0][-1] - texts[0][0], np.uint8)
+    out = np.empty(len(items) * most + words[0][-1] - words[0][0], np.uint8)
     between, after = (np.frombuffer(text.encode(), np.uint8) for text in (after_length, after_id))
     starts = np.empty(len(bounds), np.int64)
-    join_lists(bounds, numbers, texts, buffers(labels), between, after, out, starts)
+    join_lists(bounds, numbers, words, buffers(labels), between, after, out, starts)
     return pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(out))

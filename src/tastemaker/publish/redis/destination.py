@@ -14,7 +14,7 @@ from redis.exceptions import OutOfMemoryError
 from redis.retry import Retry
 
 from tastemaker.arrays import Array
-from tastemaker.data.ids import Id
+from tastemaker.data.ids import Id, as_arrow, texts
 from tastemaker.errors import UserError
 from tastemaker.publish.batches import list_bounds, pieces, write_behind
 from tastemaker.publish.locks import wait_for_turn
@@ -24,6 +24,7 @@ from tastemaker.publish.redis.keys import Keys, Template
 from tastemaker.publish.redis.ledger import Ledger, pack
 from tastemaker.publish.redis.memory import hash_table, list_memory
 from tastemaker.publish.settings import PublishSettings
+from tastemaker.publish.text import as_text
 from tastemaker.publish.urls import without_password
 
 ENTRIES_A_ROUND = 1 << 18
@@ -66,7 +67,7 @@ class RedisDestination:
                 (client.srem if available else client.sadd)(self._keys.unavailable, *items)
 
     def erase(self, users: Sequence[Id]) -> None:
-        keys = self._keys.user.keys(pa.array([str(user) for user in users], pa.large_string()))
+        keys = self._keys.user.keys(texts([str(user) for user in users]))
         with self._connected() as client, self._alone(client):
             _send(client, delete_commands(keys.filter(pc.invert(self._keys.clashes(self._keys.user, keys)))))
 
@@ -106,14 +107,14 @@ class RedisDestination:
         """Each round's owners, their keys, the items, and where each owner's items start."""
         for batch in pieces(lists, ENTRIES_A_ROUND):
             bounds = list_bounds(batch)
-            owners = batch.column(0).take(bounds[:-1])
+            owners = batch.column(0).take(as_arrow(bounds[:-1]))
             keys = template.keys(owners)
             self._keys.refuse_clashes(template, keys)
             yield owners, keys, batch.column(1), bounds
 
     def _fallback(self, publication: Publication) -> tuple[pa.Array, pa.Array, Array]:
         items = publication.fallback["item_id"]
-        return pa.array([self._keys.fallback], pa.large_string()), items, np.array([0, len(items)])
+        return as_text(texts([self._keys.fallback])), items, np.array([0, len(items)])
 
     def _replace_unavailable(self, client: Redis, items: Sequence[Id]) -> None:
         with client.pipeline(transaction=True) as transaction:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from redis import Redis
 
+from tastemaker.data.ids import texts
 from tastemaker.errors import UserError
 from tastemaker.publish.text import as_text
 
@@ -40,7 +41,7 @@ class Ledger:
         """The ids that earlier publishes wrote and this one has not."""
         before, now = self._before, self._now
         if not before:
-            return pa.array([], pa.large_string())
+            return texts([])
         if len({ids.type for ids in before + now}) > 1:
             before, now = list(map(as_text, before)), list(map(as_text, now))
         known = pa.chunked_array(before)

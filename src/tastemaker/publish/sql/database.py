@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
@@ -75,12 +75,14 @@ def connect(url: str, driver: str, **options: str) -> Any:
     """A driver's own connection. SQLAlchemy only translates the URL and its query options."""
     import sqlalchemy
 
-    try:
+    address = None
+    with suppress(ValueError, sqlalchemy.exc.ArgumentError):
         address = sqlalchemy.make_url(url).set(drivername=driver)
-    except (ValueError, sqlalchemy.exc.ArgumentError):
+    if address is None or "@" in (address.host or ""):  # A driver would print the rest of such a password.
         raise UserError(
-            f"'{without_password(url)}' is not like mysql://user:password@host/database."
-        ) from None
+            f"'{without_password(url)}' is not like mysql://user:password@host/database. "
+            "Write ${NAME} for the password, and put it in that environment variable."
+        )
     dialect = sqlalchemy.create_engine(address).dialect
     arguments, named = dialect.create_connect_args(address)
     return dialect.connect(*arguments, **{"connect_timeout": 10, **named, **options, "autocommit": True})

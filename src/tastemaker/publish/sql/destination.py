@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tastemaker.data.ids import Id
 from tastemaker.errors import UserError
-from tastemaker.publish.batches import ids_of_type, pieces
+from tastemaker.publish.batches import id_array, ids_of_type, pieces
 from tastemaker.publish.publication import Publication, Tally
 from tastemaker.publish.settings import PublishSettings
 from tastemaker.publish.sql.database import Database, draft_of
@@ -68,7 +68,7 @@ class SqlDestination:
     def _lists(self, publication: Publication) -> dict[str, Lists]:
         users, similar, fallback = publication.users, publication.similar, publication.fallback
         item = fallback.schema.field("item_id")
-        pairs = pa.schema([item, item.with_name("similar_item_id"), *list(fallback.schema)[1:]])
+        pairs = pa.schema([item, item.with_name("similar_id"), *list(fallback.schema)[1:]])
         return {
             self._users: (users.schema, users),
             self._similar: (pairs, similar or ()),
@@ -84,7 +84,7 @@ class SqlDestination:
             if current and _is_integer(current["item_id"]) == integer:
                 return
             items = [item for (item,) in database.run(f'SELECT item_id FROM "{table}"')] if current else []
-        batch = pa.record_batch([pa.array(ids_of_type(items, integer), field.type).unique()], [field.name])
+        batch = pa.record_batch([id_array(items, field.type).unique()], [field.name])
         database.load(draft_of(table), batch.schema, "item_id", [batch])
         database.swap([table], self._seconds)
 
