@@ -1,5 +1,6 @@
 """Everything that training needs to know about an event log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -7,6 +8,15 @@ import pyarrow as pa
 from tastemaker.data.histories import Histories
 from tastemaker.data.ids import IdMap
 from tastemaker.data.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class BadRow:
+    source: str
+    reason: str
+    row: str
+    line: int | None = None
+    """Known only for lines that could not be split into columns."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +45,5 @@ class Interactions:
     price, available, created; then the catalog's other columns as attributes."""
     impressions: pa.Table | None = None
     """Where the log has impressions: one row an item, in the order of `items`, with shown and clicked."""
+    bad_rows: Sequence[BadRow] = ()
+    """A sample of the unreadable rows."""

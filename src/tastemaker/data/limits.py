@@ -1,0 +1,32 @@
+"""The recipe's steps that need every total: the limit on one account, and the scale."""
+
+import numpy as np
+
+from tastemaker.arrays import Floats
+from tastemaker.data.histories import Histories
+from tastemaker.data.scaling import Scaling
+from tastemaker.data.settings import Scoring
+
+USERS_AT_ONCE = 100_000
+
+
+def limit_accounts(histories: Histories, limit: float) -> None:
+    """Scale down, in place, each user whose positive totals add up to more than `limit`."""
+    for first in range(0, len(histories), USERS_AT_ONCE):
+        block = histories.take(slice(first, first + USERS_AT_ONCE))
+        owners = np.repeat(np.arange(len(block)), np.diff(block.starts))
+        sums = np.bincount(owners, np.maximum(block.totals, 0))
+        block.totals[:] *= (limit / np.maximum(sums, limit))[owners]
+
+
+def fit_scaling(totals: Floats, scoring: Scoring) -> Scaling:
+    if scoring.scale != "minmax":
+        return Scaling(method=scoring.scale)
+    positive = totals[totals > 0]
+    low = float(positive.min())
+    high = float(np.percentile(positive, scoring.cap_percentile, overwrite_input=True))
+    if (
+        high <= low < positive.max()
+    ):  # Nearly all are the lowest, and the cap would make the rest equal to them.
+        high = float(np.percentile(positive[positive > low], scoring.cap_percentile))
+    return Scaling(method="minmax", low=low, high=high)
