@@ -11,6 +11,7 @@ import redis
 from tastemaker.errors import UserError
 from tastemaker.publish.redis import commands, ledger
 from tastemaker.publish.settings import PublishSettings
+from tastemaker.publish.text import concat
 from tests import servers
 from tests.publish.lists import INTEGERS, TEXTS, destination, publication
 from tests.publish.readers import RedisReader, as_text, unserialize
@@ -27,13 +28,17 @@ def used_memory(client):
 def test_encoded_lists_decode_to_their_ids():
     rng = random.Random(0)
     numbers = [sign * (10**power + step) for power in range(19) for step in (-1, 0) for sign in (1, -1)]
-    texts = ["".join(rng.choices('a"\\\x00\x1f\n;}:é主🎧', k=rng.randrange(120))) for _ in range(80)]
+    texts = [
+        "".join(rng.choices('a"\\\x00\x1f\n;}:é主🎧', k=rng.choice([0, 1, 3, 6, 9, 120]))) for _ in range(80)
+    ]
     for ids, kind in ((numbers, pa.int64()), (texts, pa.large_string())):
         items, expected = pa.array(ids, kind).slice(3), list(map(str, ids[3:]))
         bounds = np.array([0, *sorted(rng.sample(range(1, len(items)), 5)), len(items)])
         lists = [expected[start:stop] for start, stop in pairwise(bounds)]
-        assert [json.loads(v) for v in commands.values(items, bounds, "json").to_pylist()] == lists
-        assert [unserialize(v.encode()) for v in commands.values(items, bounds, "php").to_pylist()] == lists
+        assert [json.loads(v) for v in concat(*commands.values(items, bounds, "json")).to_pylist()] == lists
+        assert [
+            unserialize(v.encode()) for v in concat(*commands.values(items, bounds, "php")).to_pylist()
+        ] == lists
 
 
 @pytest.mark.parametrize("lists", [INTEGERS, TEXTS])

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from tastemaker.arrays import Array
 from tastemaker.data.ids import as_arrow, texts
-from tastemaker.kernels.join_lists import LONGEST_NUMBER, join_lists
+from tastemaker.kernels.join_lists import LONGEST_NUMBER, OVERRUN, join_lists, word
 from tastemaker.publish.settings import Format
 from tastemaker.publish.text import as_text, buffers, byte_lengths, concat, json_escaped
 
@@ -15,10 +15,14 @@ from tastemaker.publish.text import as_text, buffers, byte_lengths, concat, json
 KEYS_A_COMMAND = 256
 ENTRIES_A_TRANSACTION = 2048
 
+Parts = tuple[pa.Array | str, ...]
+"""Columns and ASCII constants, joined only once they are all known."""
+Chunk = bytes | memoryview
+
 
 @dataclass(frozen=True)
 class Commands:
-    chunks: list[bytes]
+    chunks: list[Chunk]
     replies: int
 
 
@@ -28,31 +32,32 @@ def write_commands(keys: pa.Array, items: pa.Array, bounds: Array, format: Forma
         return delete_commands(keys)
     if format == "zset":
         return _replace_sorted_sets(keys, items, bounds, n)
-    pairs = concat(*_argument(keys), *_argument(values(items, bounds, format)))
-    chunks = [
-        b"*%d\r\n$4\r\nMSET\r\n%b" % (2 * count + 1, arguments)
-        for count, arguments in _groups(pairs, KEYS_A_COMMAND)
-    ]
-    return Commands(chunks, len(chunks))
+    groups = _groups(concat(*_argument(keys), *_argument(*values(items, bounds, format))), KEYS_A_COMMAND)
+    chunks = [chunk for count, pairs in groups for chunk in _command(b"MSET", 2 * count, pairs)]
+    return Commands(chunks, len(groups))
 
 
 def delete_commands(keys: pa.Array) -> Commands:
-    chunks = [_unlink(*group) for group in _groups(concat(*_argument(keys)), KEYS_A_COMMAND)]
-    return Commands(chunks, len(chunks))
+    groups = _groups(concat(*_argument(keys)), KEYS_A_COMMAND)
+    return Commands([chunk for group in groups for chunk in _command(b"UNLINK", *group)], len(groups))
 
 
-def values(items: pa.Array, bounds: Array, format: Format) -> pa.Array:
+def values(items: pa.Array, bounds: Array, format: Format) -> Parts:
     """Each list as a JSON array of strings, or as a PHP-serialised array."""
     lengths = np.diff(bounds)
-    positions = np.arange(lengths.max())
     if format == "json":
-        labels = texts(['"', *[',"'] * (len(positions) - 1)])
-        return concat("[", _join(json_escaped(items), bounds, labels, "", '"'), "]")
+        labels = texts(['"', *[',"'] * lengths.max()])
+        return "[", _join(json_escaped(items), bounds, labels, "", '"'), "]"
+    positions = as_arrow(np.arange(lengths.max()))
     if pa.types.is_integer(items.type):
-        entries = _join(items, bounds, concat("i:", as_arrow(positions), ";i:"), "", ";")
+        entries = _join(items, bounds, concat("i:", positions, ";i:"), "", ";")
     else:
-        entries = _join(items, bounds, concat("i:", as_arrow(positions), ";s:"), ':"', '";')
-    return concat("a:", as_arrow(lengths), ":{", entries, "}")
+        entries = _join(items, bounds, concat("i:", positions, ";s:"), ':"', '";')
+    return "a:", as_text(as_arrow(lengths)), ":{", entries, "}"
+
+
+def joined_lengths(parts: Parts) -> Array:
+    return np.asarray(sum(len(part) if isinstance(part, str) else byte_lengths(part) for part in parts))
 
 
 def _replace_sorted_sets(keys: pa.Array, items: pa.Array, bounds: Array, n: int) -> Commands:
@@ -63,36 +68,36 @@ def _replace_sorted_sets(keys: pa.Array, items: pa.Array, bounds: Array, n: int)
     names = concat(*_argument(keys))
     adds = concat("*", as_arrow(2 * lengths + 2), "\r\n$4\r\nZADD\r\n", names, members)
     size = int(np.clip(ENTRIES_A_TRANSACTION // lengths.max(), 1, KEYS_A_COMMAND))
-    chunks = [
-        b"*1\r\n$5\r\nMULTI\r\n%b%b*1\r\n$4\r\nEXEC\r\n" % (_unlink(*old), new)
-        for old, (_, new) in zip(_groups(names, size), _groups(adds, size), strict=True)
-    ]
-    return Commands(chunks, len(keys) + 3 * len(chunks))
+    chunks, replies = [], 0
+    for (count, old), (_, new) in zip(_groups(names, size), _groups(adds, size), strict=True):
+        chunks += [*_command(b"MULTI"), *_command(b"UNLINK", count, old), new, *_command(b"EXEC")]
+        replies += count + 3
+    return Commands(chunks, replies)
 
 
-def _unlink(count: int, arguments: bytes) -> bytes:
-    return b"*%d\r\n$6\r\nUNLINK\r\n%b" % (count + 1, arguments)
+def _command(name: bytes, count: int = 0, arguments: Chunk = b"") -> list[Chunk]:
+    return [b"*%d\r\n$%d\r\n%b\r\n" % (count + 1, len(name), name), arguments]
 
 
-def _argument(column: pa.Array) -> tuple[pa.Array | str, ...]:
-    return "$", as_arrow(byte_lengths(column)), "\r\n", column, "\r\n"
+def _argument(*parts: pa.Array | str) -> Parts:
+    return "$", as_arrow(joined_lengths(parts)), "\r\n", *parts, "\r\n"
 
 
-def _groups(column: pa.Array, size: int) -> list[tuple[int, bytes]]:
+def _groups(column: pa.Array, size: int) -> list[tuple[int, Chunk]]:
     """The count and the bytes of each run of `size` rows."""
     starts, data = buffers(column)
     runs = ((first, min(first + size, len(column))) for first in range(0, len(column), size))
-    return [(stop - first, data[starts[first] : starts[stop]].tobytes()) for first, stop in runs]
+    return [(stop - first, data[starts[first] : starts[stop]].data) for first, stop in runs]
 
 
 def _join(items: pa.Array, bounds: Array, labels: pa.Array, after_length: str, after_id: str) -> pa.Array:
     integer = pa.types.is_integer(items.type)
     numbers = np.from_dlpack(items if integer else as_arrow(np.empty(0, np.int64)))
-    words = buffers(as_text(items[:0] if integer else items))
-    labels = as_text(labels)
+    words, labels = buffers(as_text(items[:0] if integer else items)), as_text(labels)
     most = byte_lengths(labels).max() + len(after_length + after_id) + 2 * LONGEST_NUMBER
-    out = np.empty(len(items) * most + words[0][-1] - words[0][0], np.uint8)
-    between, after = (np.frombuffer(text.encode(), np.uint8) for text in (after_length, after_id))
+    # Arrow's pool reuses its pages; NumPy would fault in new ones for every batch.
+    out = pa.allocate_buffer(len(items) * most + words[0][-1] - words[0][0] + OVERRUN)
     starts = np.empty(len(bounds), np.int64)
-    join_lists(bounds, numbers, words, buffers(labels), between, after, out, starts)
-    return pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(out))
+    separators = word(after_length), word(after_id)
+    join_lists(bounds, numbers, words, buffers(labels), *separators, np.frombuffer(out, np.uint8), starts)
+    return pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), out)

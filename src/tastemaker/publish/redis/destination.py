@@ -40,7 +40,8 @@ class RedisDestination:
             # The small keys go first: readers of old lists need them as much as readers of new ones.
             keys, items, bounds = self._fallback(publication)
             commands = write_commands(keys, items, bounds, self._settings.format, self._settings.n)
-            self._keep_from_evicting(client, commands)
+            if self._could_evict(client):
+                self._check_room(client, commands)
             if publication.unavailable is not None:
                 self._replace_unavailable(client, publication.unavailable)
             _send(client, commands)
@@ -73,10 +74,12 @@ class RedisDestination:
 
     def _replace(self, client: Redis, template: Template, lists: Iterable[pa.RecordBatch], n: int) -> Tally:
         tally, ledger = Tally(str(template)), Ledger(client, template.ledger)
+        could_evict = self._could_evict(client)
 
         def write(part: tuple[pa.Array, Commands]) -> None:
             owners, commands = part
-            self._keep_from_evicting(client, commands)
+            if could_evict:
+                self._check_room(client, commands)
             ledger.record(owners)
             _send(client, commands)
 
@@ -123,13 +126,13 @@ class RedisDestination:
                 transaction.sadd(self._keys.unavailable, *items)
             transaction.execute()
 
-    def _keep_from_evicting(self, client: Redis, commands: Commands) -> None:
+    def _could_evict(self, client: Redis) -> bool:
         """A full cache does not refuse a write: it drops other lists, or the app's own keys."""
-        if self._settings.allow_eviction:
-            return
+        memory = {} if self._settings.allow_eviction else client.info("memory")
+        return bool(memory.get("maxmemory")) and memory["maxmemory_policy"] != "noeviction"
+
+    def _check_room(self, client: Redis, commands: Commands) -> None:
         memory = client.info("memory")
-        if not memory.get("maxmemory") or memory["maxmemory_policy"] == "noeviction":
-            return
         growth = sum(map(len, commands.chunks)) * (8 if self._settings.format == "zset" else 3)
         tables = 16 * client.dbsize()  # The table of keys may double at any write.
         if memory["used_memory"] + growth + tables > memory["maxmemory"]:
@@ -182,7 +185,7 @@ class RedisDestination:
 def _send(client: Redis, commands: Commands) -> None:
     connection: Any = client.connection_pool.get_connection()
     try:
-        connection.send_packed_command([b"".join(commands.chunks)])
+        connection.send_packed_command(commands.chunks)
         for _ in range(commands.replies):
             connection.read_response()
     except BaseException:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
-from tastemaker.publish.redis.commands import values
+from tastemaker.publish.redis.commands import joined_lengths, values
 from tastemaker.publish.settings import Format
 from tastemaker.publish.text import as_text, byte_lengths
 
@@ -20,7 +20,7 @@ def list_memory(keys: pa.Array, items: pa.Array, bounds: Array, format: Format) 
     if format == "zset":
         stored = _sorted_sets(items, bounds)
     else:
-        stored = _string(byte_lengths(values(items, bounds, format)))
+        stored = _string(joined_lengths(values(items, bounds, format)))
     return int((HASH_ENTRY + _string(byte_lengths(keys)) + OBJECT + stored).sum())
 
 
