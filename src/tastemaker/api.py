@@ -1,19 +1,28 @@
 """The public Python names, all reached as `tastemaker.NAME`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tastemaker.data.settings import Column
 from tastemaker.errors import UserError
+from tastemaker.evaluation.results import Evaluation
+from tastemaker.jobs.evaluate import run_evaluation
 from tastemaker.jobs.train import Frames, train_recommender
 from tastemaker.models.als import ALS
 from tastemaker.models.base import Model
+from tastemaker.models.blend import Blend
+from tastemaker.models.content import Content
+from tastemaker.models.ease import EASE
 from tastemaker.models.item_knn import ItemKNN
 from tastemaker.models.matrices import top_n
 from tastemaker.models.neighbors import nearest_neighbors
 from tastemaker.models.popular import Popular
+from tastemaker.models.repeat import Repeat
+from tastemaker.models.rp3beta import RP3beta
+from tastemaker.models.svd import SVD
+from tastemaker.models.registry import describe
 from tastemaker.models.user_knn import UserKNN
 from tastemaker.recommender.lists import Recommendation
 from tastemaker.recommender.recommender import Recommender
@@ -22,14 +31,22 @@ from tastemaker.settings import Settings, compose_settings
 
 __all__ = [
     "ALS",
+    "EASE",
+    "SVD",
+    "Blend",
     "Boost",
+    "Content",
+    "Evaluation",
     "ItemKNN",
     "Popular",
+    "RP3beta",
     "Recommendation",
     "Recommender",
+    "Repeat",
     "Rules",
     "UserError",
     "UserKNN",
+    "evaluate",
     "load",
     "nearest_neighbors",
     "top_n",
@@ -62,6 +79,40 @@ def train(
     """
     columns = {"user": user, "item": item, "time": time, "action": action}
     return train_recommender(*_job(events, model, items, columns, rules, config, settings, scoring))
+
+
+def evaluate(
+    events: Any = None,
+    model: Model | str | Sequence[Model | str] | None = None,
+    *,
+    test: Any = None,
+    k: int | None = None,
+    items: Any = None,
+    user: Column | None = None,
+    item: Column | None = None,
+    time: Column | None = None,
+    action: Column | None = None,
+    rules: Rules | dict[str, Any] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **scoring: Any,
+) -> Evaluation:
+    """Measure one or several models on held-out events, or on `test`. Print the result to see its tables.
+
+    The other arguments are those of `train`. `settings` takes the [evaluation] keys too, as in
+    `{"evaluation.test_days": 7}`.
+    """
+    several = list(model) if isinstance(model, list | tuple) else []
+    test_path, test_frame = _path_or_frame(test)
+    changes = {
+        "evaluation.models": [one if isinstance(one, str) else describe(one) for one in several] or None,
+        "evaluation.test": test_path,
+        "evaluation.k": k,
+        **(settings or {}),
+    }
+    columns = {"user": user, "item": item, "time": time, "action": action}
+    single = model if isinstance(model, Model | str) else None
+    return run_evaluation(*_job(events, single, items, columns, rules, config, changes, scoring), test_frame)
 
 
 def _job(

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from tastemaker.data.settings import CatalogSource, Scoring, Source
 from tastemaker.errors import UserError
+from tastemaker.evaluation.settings import EvaluationSettings
 from tastemaker.eventlog.settings import EventLogSettings, IngestSettings
 from tastemaker.experiments.settings import Experiment
 from tastemaker.publish.settings import PublishSettings
@@ -29,6 +30,7 @@ class Settings(Section):
     model: dict[str, Any] = Field(default_factory=dict)
     """`name`, and that model's Python arguments."""
     rules: Rules = Field(default_factory=Rules)
+    evaluation: EvaluationSettings = Field(default_factory=EvaluationSettings)
     store: StoreSettings = Field(default_factory=StoreSettings)
     resources: Resources = Field(default_factory=Resources)
     publish: PublishSettings = Field(default_factory=PublishSettings)

@@ -6,8 +6,10 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from tastemaker import progress
-from tastemaker.cli import console
+from tastemaker.cli import console, experiment
 from tastemaker.cli.demo import demo
+from tastemaker.cli.evaluate import evaluate
+from tastemaker.cli.ingest import ingest
 from tastemaker.cli.init import init
 from tastemaker.cli.recommend import recommend, similar
 from tastemaker.cli.train import train
@@ -19,7 +21,7 @@ app = Typer(
 
 for panel, commands in {
     "Start": (demo, init),
-    "Learn": (train,),
+    "Learn": (train, evaluate,),
     "Recommend": (recommend, similar),
 }.items():
     for command in commands:

@@ -61,3 +61,19 @@ def contains(matrix: Csr, rows: Array, columns: Array) -> Mask:
 
 def _keys(rows: Array, columns: Array) -> Array:
     return (rows.astype(np.int64) << 32) + columns
+
+
+def auc(scores: Csr, clicked: Mask) -> Array:
+    """For each row, the chance that a clicked entry outscores a skipped one. Ties count half.
+
+    Every row must have both kinds.
+    """
+    rows = scores.per_entry(np.arange(scores.shape[0]))
+    order = np.lexsort((scores.data, rows))
+    ordered = scores.data[order]
+    firsts = np.flatnonzero(np.r_[True, (ordered[1:] != ordered[:-1]) | (rows[1:] != rows[:-1])])
+    ties = np.diff(firsts, append=len(rows))
+    ranks = np.repeat(firsts + (ties + 1) / 2, ties) - scores.indptr[rows]
+    clicks = np.bincount(rows, clicked)
+    wins = np.bincount(rows, ranks * clicked[order]) - clicks * (clicks + 1) / 2
+    return wins / (clicks * (scores.lengths - clicks))  # type: ignore[no-any-return]

@@ -19,11 +19,11 @@ class Split:
     description: str
 
 
-def default_split(events: Events, seed: int = 0) -> Split:
+def default_split(events: Events, seed: int = 0, share: float = TEST_SHARE) -> Split:
     """By time, or by pair if the log has no times to tell its events apart."""
-    if events.has_times and (cut := _default_cut(events, TEST_SHARE)):
+    if events.has_times and (cut := _default_cut(events, share)):
         return _cut_at(events, cut, _end_of(events))
-    return random_split(events, seed=seed)
+    return random_split(events, share, seed)
 
 
 def time_split(events: Events, days: float | None = None, share: float = TEST_SHARE) -> Split:
@@ -80,7 +80,7 @@ def _divided(events: Events, held: str, description: str) -> Split:
 
 
 def _lot(events: Events, seed: int) -> str:
-    """A random 64-bit number for each pair. A split within a split draws anew, or it would hold out nothing."""
+    """A random 64-bit number for each pair. A split within a split must draw anew."""
     depth = (events.condition or "").count("hash(")
     return f"hash(concat_ws('|', user_id, item_id, {seed}, {depth}))"
 

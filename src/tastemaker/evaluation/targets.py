@@ -14,6 +14,7 @@ from tastemaker.data.interactions import Interactions
 from tastemaker.data.workspace import Workspace
 from tastemaker.evaluation.metrics import contains
 from tastemaker.kernels.csr import Csr, starts_of
+from tastemaker.recommender.audience import Audience
 
 
 class Targets(NamedTuple):
@@ -30,7 +31,7 @@ def targets_of(
 ) -> Targets:
     """The known users' first-time likes; with `repeats`, also the repeats that their lists may show."""
     held = HeldOut.of(test, data, max_users, seed, new_users=False)
-    wanted = held.likes.keep(~held.is_hidden if repeats else ~held.is_repeat)
+    wanted = held.likes.keep(~overlap(held.likes, held.hidden(None if repeats else True)))
     rows = np.flatnonzero(wanted.lengths)
     wanted = wanted.take(rows)._replace(shape=(len(rows), len(data.items)))
     return Targets(held.users[rows], wanted.keep(wanted.indices < len(data.items)), wanted.lengths)
@@ -70,7 +71,8 @@ class HeldOut:
         sample = f"ORDER BY hash(concat(id, '|', {seed})), id LIMIT {max_users}" if max_users else ""
         users = space.store(
             "test_users",
-            f"SELECT *, row_number() OVER (ORDER BY trained, id) - 1 AS number FROM (FROM {everyone} {sample})",
+            "SELECT *, row_number() OVER (ORDER BY trained, id) - 1 AS number "
+            f"FROM (FROM {everyone} {sample})",
         )
         items = space.store(
             "test_items",
@@ -100,22 +102,22 @@ class HeldOut:
         """The pairs whose test events add up to more than nothing."""
         return self.matrix(self.test.recipe.total("score"))
 
-    @cached_property
-    def is_repeat(self) -> Mask:
-        """For each like: whether the item is already in the user's history."""
-        return self._among(np.ones(len(self.data.histories.items), bool))
+    def hidden(self, hide_seen: bool | None) -> Csr:
+        """What each row's lists never show under `rules.hide_seen`. With True, that is the whole history."""
+        known = self.users >= 0
+        past = Audience.known(self.data, self.users[known]).hidden(hide_seen)
+        lengths = np.zeros(len(known), np.int64)
+        lengths[known] = past.lengths
+        return Csr(starts_of(lengths), past.indices, past.data, (len(known), self.n_items))
 
-    @cached_property
-    def is_hidden(self) -> Mask:
-        """For each like: whether the item is one that the user's lists never show."""
-        return self._among(self.data.histories.hidden | (self.data.histories.totals < 0))
+    def identities(self) -> Array:
+        """A number for each row's user that is the same in every split."""
+        return columns_of(self.test.space, f"SELECT hash(id) FROM {self.user_table} ORDER BY number")[0]
 
-    def _among(self, entries: Mask) -> Mask:
-        histories, known = self.data.histories, self.users >= 0
-        past = Csr(histories.starts, histories.items, entries, (len(histories), histories.n_items))
-        past = past.take(self.users[known])
-        rows = np.where(known, np.cumsum(known) - 1, -1)
-        return contains(past.keep(past.data), self.likes.per_entry(rows), self.likes.indices)
+
+def overlap(pairs: Csr, others: Csr) -> Mask:
+    """For each entry of `pairs`, whether `others` has it too."""
+    return contains(others, pairs.per_entry(np.arange(pairs.shape[0])), pairs.indices)
 
 
 def columns_of(space: Workspace, query: str) -> list[Array]:
