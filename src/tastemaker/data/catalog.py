@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from tastemaker.data.columns import USUAL_NAMES, missing_column, named, plain, usual
+from tastemaker.data.databases import DatabaseTable
 from tastemaker.data.feed import Admission, Feed, all_integers
+from tastemaker.data.formats import format_of
 from tastemaker.data.numbering import Numbering
 from tastemaker.data.settings import CatalogSource
 from tastemaker.data.sources import open_table
@@ -35,7 +37,8 @@ class Catalog:
         if len(self.space.connection.table(self.table).columns) == 1:
             return None
         return self.space.arrow(
-            f"SELECT c.* EXCLUDE (id) FROM {items.table} i LEFT JOIN {self.table} c ON i.id = c.id ORDER BY i.number"
+            f"SELECT c.* EXCLUDE (id) FROM {items.table} i "
+            f"LEFT JOIN {self.table} c USING (id) ORDER BY i.number"
         )
 
 
@@ -45,6 +48,8 @@ def open_catalog(
     if frame is None and settings.path is None:
         if not (settings.table or settings.query):
             return None
+        if not isinstance(events.table, DatabaseTable) and format_of(events.source.path or "") != "xlsx":
+            raise UserError("catalog.table names a table, but the source is no database. Use --items FILE.")
         settings = settings.model_copy(update={"path": events.source.path})
     table = open_table(space, settings, frame)
     item = _item_column(table, settings, events.item.name)
@@ -71,10 +76,14 @@ def open_catalog(
 
 
 def catalog_in_events(
-    feeds: Sequence[Feed], admission: Admission, since: int | None, condition: str | None
+    settings: CatalogSource,
+    feeds: Sequence[Feed],
+    admission: Admission,
+    since: int | None,
+    condition: str | None,
 ) -> Catalog | None:
     """Each item's most frequent value wins, and the least of those that tie."""
-    space, settings = feeds[0].table.space, admission.catalog or CatalogSource()
+    space = feeds[0].table.space
     selects, roles = [], set()
     for feed in feeds:
         described = {role: field for role in ROLES if (field := _in_events(feed.table, settings, role))}
@@ -92,7 +101,8 @@ def catalog_in_events(
     values = ", ".join(f"item_{role} AS {role}" for role in present)
     counts = space.store(
         "descriptions",
-        f"SELECT item_id AS id, {values}, count(*) AS n FROM ({' UNION ALL BY NAME '.join(selects)}) GROUP BY ALL",
+        f"SELECT item_id AS id, {values}, count(*) AS n "
+        f"FROM ({' UNION ALL BY NAME '.join(selects)}) GROUP BY ALL",
     )
     winners = "".join(
         f" LEFT JOIN (SELECT DISTINCT ON (id) id, {role} FROM {counts} WHERE {role} IS NOT NULL "
@@ -134,5 +144,6 @@ def _read(table: Table, role: str, field: Field) -> str:
         return f"CAST({as_number(table, field) or 'NULL'} AS DOUBLE)"
     if field.type.id in ("list", "array"):
         return f"CAST({field.sql} AS VARCHAR[])"
-    parts = f"CASE WHEN {text} LIKE '[%]' THEN TRY_CAST({text} AS VARCHAR[]) ELSE regexp_split_to_array({text}, '[|,;，、；]') END"
+    split = f"regexp_split_to_array({text}, '[|,;，、；]')"
+    parts = f"CASE WHEN {text} LIKE '[%]' THEN TRY_CAST({text} AS VARCHAR[]) ELSE {split} END"
     return f"list_filter(list_transform({parts}, lambda part: trim(part)), lambda part: part <> '')"

@@ -23,7 +23,8 @@ _USUAL = {
     "categories": "categories category genres genre categoryname categorycode categoryid 分类 类别 类目 品类",
     "tags": "tags tag keywords labels 标签",
     "price": "price unitprice 价格 单价",
-    "available": "available isavailable availability instock onair islive active isactive stock 有货 上架 库存",
+    "available": "available isavailable availability instock onair islive active isactive stock "
+    "有货 上架 库存",
     "created": "created createdat createtime publishedat releasedate dateadded 创建时间 上架时间",
 }
 USUAL_NAMES = {role: names.split() for role, names in _USUAL.items()}

@@ -10,7 +10,7 @@ from tastemaker.data.columns import missing_column, named
 from tastemaker.data.expressions import field_name
 from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import LARGEST_SCORE, Recipe, action_name, action_sql
-from tastemaker.data.settings import CatalogSource, Source
+from tastemaker.data.settings import Source
 from tastemaker.data.table import Field, Table
 from tastemaker.data.times import as_time
 from tastemaker.data.values import BLANKS, INTEGERS, as_id, as_number, as_text, lost_digits
@@ -28,7 +28,6 @@ class Admission:
     integer_items: bool
     erased_users: str | None = None
     listed_items: str | None = None
-    catalog: CatalogSource | None = None
 
 
 class Feed:
@@ -73,18 +72,12 @@ class Feed:
             f"{', '.join([f'{event_id} AS event_id', *fields, *self._raw_checks()])}{original} "
             f"FROM ({self.table.rows(self.time, since)}) AS source_row"
         )
-        # The filter sees blanks as they are. In a score they are 0, lest a missing tip erase the watch time.
-        zeros = [
-            f"coalesce({quoted(n)}, 0) AS {quoted(n)}" for n, (_, number) in self._fields.items() if number
-        ]
-        filtered = (
-            f"SELECT *{f' REPLACE ({chr(44).join(zeros)})' if zeros else ''}, dropped_early AS reason FROM ("
-            f"SELECT *, {self._reason(admission)} AS dropped_early FROM ({typed}))"
-        )
-        scored = f"SELECT *, {self.recipe.worth(self.lacking)} AS score FROM ({filtered})"
+        numbers = [column for column in self.named if self._fields[field_name(column)][1]]
+        judged = f"SELECT *, {self._reason(admission)} AS reason FROM ({typed})"
+        scored = self.recipe.scored(judged, numbers, self.lacking)
         absurd = f"reason IS NULL AND NOT abs(score) < {LARGEST_SCORE}"
         return (
-            f"SELECT user_id, item_id, time, action, event_id, score, {self.recipe.hides()} AS hides, "
+            f"SELECT user_id, item_id, time, action, event_id, score, hides, "
             f"{first_reason({Reason.BAD_SCORE: absurd}, 'reason')} AS dropped"
             f"{''.join(f', {name}' for name in extra)} FROM ({scored})"
         )
@@ -145,11 +138,11 @@ class Feed:
 
     def _raw_checks(self) -> list[str]:
         """Facts that need the cells as they were saved."""
-        bad_numbers = [
-            f"({self._fields[field_name(column)][0]} IS NULL AND trim({field.sql}) NOT IN ({literals(BLANKS)}))"
-            for column, field in self.named.items()
-            if field and field.type.id == "varchar" and self._fields[field_name(column)][1]
-        ]
+        bad_numbers = []
+        for column, field in self.named.items():
+            value, is_number = self._fields[field_name(column)]
+            if field and field.type.id == "varchar" and is_number:
+                bad_numbers.append(f"({value} IS NULL AND trim({field.sql}) NOT IN ({literals(BLANKS)}))")
         imprecise = [test for field in (self.user, self.item) if (test := lost_digits(field))]
         return [
             f"{self.time.sql if self.time else 'NULL'} AS raw_time",

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,7 +17,7 @@ import duckdb
 from tastemaker.data.formats import Reader, format_of
 from tastemaker.data.interactions import BadRow
 from tastemaker.data.recipe import DAY
-from tastemaker.data.settings import Location
+from tastemaker.data.settings import Format, Location
 from tastemaker.data.table import Field, Table
 from tastemaker.data.window import latest_plausible
 from tastemaker.data.workspace import Workspace, first_line
@@ -39,12 +40,14 @@ class File:
 
 
 class FileTable(Table):
-    def __init__(self, space: Workspace, location: Location, path: str) -> None:
+    def __init__(self, space: Workspace, location: Location, path: str, listed: Sequence[Path] = ()) -> None:
+        """Given `listed` files, `path` only names them."""
         super().__init__(space, "standard input" if path == "-" else path, location)
         self._store: Any = None
         self._local: dict[str, str] = {}
         self._queries: dict[tuple[File, ...], str] = {}
-        paths = self._list_objects(path) if path.startswith("s3://") else self._list_files(path)
+        lister = self._list_objects if path.startswith("s3://") else self._list_files
+        paths = [str(file) for file in listed] or lister(path)
         if not paths:
             raise UserError(f"{self.name} holds no data files.")
         self._files = [File(one, _day_of(one)) for one in sorted(paths)]
@@ -81,7 +84,7 @@ class FileTable(Table):
 
     def _read(self, files: list[File]) -> str:
         if tuple(files) not in self._queries:
-            by_format = defaultdict(dict[str, str])
+            by_format: dict[Format | None, dict[str, str]] = defaultdict(dict)
             for file in files:
                 name = self.name if len(self._files) == 1 else file.path
                 by_format[self.location.format or format_of(file.path)][self._fetch(file.path)] = name

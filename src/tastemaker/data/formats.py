@@ -164,9 +164,8 @@ class Reader:
         is_array = any(
             head.lstrip().startswith(b"[") for text, _, head in self._texts.values() if text in paths
         )
-        options = (
-            f"{_listed(paths)}, compression = '{compression}', hive_types_autocast = false, records = true, "
-            + ("format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true")
+        options = f"{_listed(paths)}, compression = '{compression}', records = true, " + (
+            "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
         )
         found = self.space.connection.sql(
             f"FROM read_json({options}, sample_size = {JSON_SAMPLE}, hive_partitioning = false, "
@@ -175,7 +174,7 @@ class Reader:
         columns = (
             f"{literal(n)}: {literal(_all_text(t))}" for n, t in zip(found.columns, found.types, strict=True)
         )
-        return f"FROM read_json({options}, columns = {{{', '.join(columns)}}})"
+        return f"FROM read_json({options}, hive_types_autocast = false, columns = {{{', '.join(columns)}}})"
 
     def _sheet_as_csv(self, path: str) -> str:
         from tastemaker.data.workbooks import write_sheet

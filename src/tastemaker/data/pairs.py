@@ -34,15 +34,17 @@ def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None) -> T
         f"CASE WHEN score IS NULL THEN {uncounted} END",
     )
     # A row that does not count, yet hides its item, must reach its pair. The rest collapse by reason.
+    still_hides = f"reason > {Reason.DUPLICATE} AND reason <> {Reason.TOO_NEW}"
     judged = f"""
-        SELECT *, reason IS NULL OR (hides AND reason > {Reason.DUPLICATE} AND reason <> {Reason.TOO_NEW}) AS paired,
+        SELECT *, reason IS NULL OR (hides AND ({still_hides})) AS paired,
             CASE WHEN reason IS NULL THEN {recipe.decayed("score", as_of)} END AS worth
         FROM (SELECT *, coalesce(dropped, {late}) AS reason FROM ({events}))"""
     table = space.store(
         "tally",
         f"""
         SELECT CASE WHEN paired THEN user_id END AS user_id,
-            CASE WHEN paired OR reason IN ({Reason.IMPRESSION}, {Reason.NO_WEIGHT}) THEN item_id END AS item_id,
+            CASE WHEN paired OR reason IN ({Reason.IMPRESSION}, {Reason.NO_WEIGHT})
+                THEN item_id END AS item_id,
             reason,
             count(*) AS n,
             CAST({recipe.total("worth")} AS FLOAT) AS total,

@@ -10,9 +10,9 @@ from typing import Self
 
 import duckdb
 
-from tastemaker.data.expressions import Expression, parse_expression
+from tastemaker.data.expressions import Expression, field_name, parse_expression
 from tastemaker.data.settings import Scoring
-from tastemaker.data.workspace import literal, literals
+from tastemaker.data.workspace import literal, literals, quoted
 
 IMPRESSIONS = ("impression", "impressions", "imp", "exposure", "expose", "show", "shown", "曝光", "展示")
 SEARCHES = ("search", "searches", "searched", "query", "搜索")
@@ -61,6 +61,13 @@ class Recipe:
     @property
     def expressions(self) -> list[Expression]:
         return [one for one in (self.score, *self.weights.values(), self.filter) if one]
+
+    def scored(self, rows: str, numbers: Collection[str], lacking: Collection[str] = ()) -> str:
+        """Add `score` and `hides` to a query. Blank `numbers` are 0, lest no tip erase the watch time."""
+        names = {quoted(field_name(column)) for column in numbers}
+        if zeros := ", ".join(f"coalesce({name}, 0) AS {name}" for name in sorted(names)):
+            rows = f"SELECT * REPLACE ({zeros}) FROM ({rows})"
+        return f"SELECT *, {self.worth(lacking)} AS score, {self.hides()} AS hides FROM ({rows})"
 
     def worth(self, lacking: Collection[str] = ()) -> str:
         """One event's score, or null if its action does not count.

@@ -1,12 +1,21 @@
 """Open a file, folder, database or data frame as a Table."""
 
+import os
+import re
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
 
+from tastemaker.data.columns import USUAL_NAMES, usual
+from tastemaker.data.databases import DatabaseTable, is_database
 from tastemaker.data.files import FileTable
+from tastemaker.data.formats import format_of
+from tastemaker.data.matrices import is_matrix, open_matrix
 from tastemaker.data.settings import Location, Source
 from tastemaker.data.table import Table
+from tastemaker.data.values import as_text
 from tastemaker.data.workspace import Workspace
 from tastemaker.errors import UserError
 
@@ -16,11 +25,52 @@ def open_table(space: Workspace, location: Location, frame: object = None) -> Ta
         return Table(space, "the data frame", location, f"FROM {space.register(_as_arrow(frame))}")
     if location.path is None:
         raise UserError("Every source needs a path: a file, a folder or a database URL.")
-    return FileTable(space, location, location.path)
+    path = _with_variables(location.path)
+    if is_database(path):
+        return DatabaseTable(space, location, path)
+    if "://" in path and not path.startswith("s3://"):
+        scheme = path.partition("://")[0]
+        raise UserError(
+            f"{scheme}:// cannot be read. Use a path, s3://, mysql://, postgresql:// or sqlite://."
+        )
+    if isinstance(location, Source) and is_matrix(location):
+        return open_matrix(space, location, path)
+    return FileTable(space, location, path)
 
 
 def open_known_users(space: Workspace, source: Source) -> str | None:
-    return None
+    """A table of the users that `known_users` names, as text in its `id` column."""
+    if source.known_users is None:
+        return None
+    name, _, column = source.known_users.rpartition(".")
+    names_table = (
+        not Path(source.known_users).exists() and not format_of(source.known_users) and column != "csv"
+    )
+    if names_table and not (source.path and is_database(_with_variables(source.path))):
+        raise UserError(
+            f"source.known_users: '{source.known_users}' is no file, and the source is no database. "
+            "Name a file that lists the users, or remove the setting."
+        )
+    if names_table:
+        query = f"SELECT {column} FROM {name}" if name else f"SELECT id FROM {column}"
+        table = open_table(space, Source(path=source.path, query=query))
+        [field] = table.fields.values()
+    else:
+        table = open_table(space, Source(path=source.known_users, encoding=source.encoding))
+        if not (found := usual(["id", *USUAL_NAMES["user"]], list(table.fields))):
+            raise UserError(f"source.known_users: {table.name} needs a column named id or user_id.")
+        field = table.fields[found]
+    return space.store("known_users", f"SELECT {as_text(table, field)} AS id FROM ({table.rows()})")
+
+
+def _with_variables(path: str) -> str:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise UserError(f"The path uses ${{{match[1]}}}. Set that environment variable.")
+        is_password = "://" in path[: match.start()] and path[match.end() :].startswith("@")
+        return quote(os.environ[match[1]], safe="") if is_password else os.environ[match[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, path)
 
 
 def _as_arrow(frame: Any) -> pa.Table:

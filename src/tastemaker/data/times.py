@@ -104,13 +104,15 @@ def _formatted(table: Table, text: str, spellings: list[str]) -> str:
 def _spelt_out(table: Table, text: str, dates: tuple[str, ...], cells: list[str] | None = None) -> str:
     spellings = [date + clock for date in dates for clock in CLOCKS]
     if cells:  # Each failed attempt costs time on every row, so the first row's spelling goes first.
-        tries = (
-            f"try_strptime({literal(cells[0].replace(',', ''))}, {literal(s)}) IS NULL" for s in spellings
-        )
-        failed = table.space.rows(f"SELECT {', '.join(tries)}")[0]
-        day = spellings[failed.index(False)].partition(" ")[0] if False in failed else ""
+        day = _first_fit(table, cells[0].replace(",", ""), spellings).partition(" ")[0]
         spellings.sort(key=lambda spelling: not spelling.lower().startswith(day.lower()))
     return _formatted(table, f"replace({text}, ',', '')", spellings)
+
+
+def _first_fit(table: Table, cell: str, spellings: list[str]) -> str:
+    tries = ", ".join(f"try_strptime({literal(cell)}, {literal(one)}) IS NOT NULL" for one in spellings)
+    [fits] = table.space.rows(f"SELECT {tries}")
+    return spellings[fits.index(True)] if True in fits else ""
 
 
 def _day_month_order(table: Table, field: Field, cells: list[str]) -> tuple[str, ...]:
@@ -130,18 +132,10 @@ def _day_month_order(table: Table, field: Field, cells: list[str]) -> tuple[str,
         return DAY_FIRST
     if months_first > 20 * days_first:
         return MONTH_FIRST
-    [spelling] = table.space.rows(
-        "SELECT first(s) FROM (VALUES "
-        + ", ".join(
-            f"({literal(date + clock)}, try_strptime({literal(example)}, {literal(date + clock)}) IS NOT NULL)"
-            for date in DAY_FIRST
-            for clock in CLOCKS
-        )
-        + ") t(s, fits) WHERE fits"
-    )[0]
-    spelling = spelling or "%d/%m/%Y"
+    spelling = _first_fit(table, example, [d + clock for d in DAY_FIRST for clock in CLOCKS]) or "%d/%m/%Y"
     swapped = f"%m{spelling[2]}%d{spelling[5:]}"
     raise UserError(
         f"In column '{field.name}' of {table.name}, '{example}' could have the day or the month first. "
-        f"Say which: --set '{table.section}.date_format={spelling}' or '{table.section}.date_format={swapped}'."
+        f"Say which: --set '{table.section}.date_format={spelling}' "
+        f"or '{table.section}.date_format={swapped}'."
     )

@@ -10,8 +10,10 @@ INTEGERS = {"tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint",
 NUMBERS = INTEGERS | {"ubigint", "hugeint", "uhugeint", "float", "double", "decimal"}
 BLANKS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "Null", "NaN", "nan", "None", r"\N")
 YES = ("true", "t", "yes", "y", "on", "in stock", "in_stock", "instock", "available", "active", "是", "有货")
-NO = ("false", "f", "no", "n", "off", "out of stock", "out_of_stock", "outofstock", "sold out", "unavailable")
-NO_TOO = ("inactive", "discontinued", "否", "无货")
+NO = (
+    *("false", "f", "no", "n", "off", "out of stock", "out_of_stock", "outofstock", "sold out"),
+    *("unavailable", "inactive", "discontinued", "否", "无货"),
+)
 
 SPACES = " \t\r\u00a0\u3000"
 ORNAMENTS = "[ \u00a0\u202f'’$€£¥￥]"
@@ -38,7 +40,8 @@ def as_text(table: Table, field: Field) -> str:
     # Trimming copies every cell, so it is kept for those that need it.
     padded = f"{cell} < '!' OR {cell} >= '\u00a0' OR suffix({cell}, ' ') OR suffix({cell}, '\u00a0')"
     trimmed = f"trim({cell}, {literal(SPACES)})"
-    return f"CASE WHEN {padded} THEN CASE WHEN {trimmed} NOT IN ({literals(BLANKS)}) THEN {trimmed} END ELSE {cell} END"
+    unless_blank = f"CASE WHEN {trimmed} NOT IN ({literals(BLANKS)}) THEN {trimmed} END"
+    return f"CASE WHEN {padded} THEN {unless_blank} ELSE {cell} END"
 
 
 def as_id(table: Table, field: Field, *, integer: bool) -> str:
@@ -50,7 +53,7 @@ def as_id(table: Table, field: Field, *, integer: bool) -> str:
 def lost_digits(field: Field) -> str | None:
     """A condition for ids too large for the float that holds them: two users may have become one."""
     bits = {"float": 24, "double": 53}.get(field.type.id)
-    return (bits and f"(abs({field.sql}) >= {2**bits} AND NOT isnan({field.sql}))") or None
+    return f"(abs({field.sql}) >= {2**bits} AND NOT isnan({field.sql}))" if bits else None
 
 
 def as_number(table: Table, field: Field) -> str | None:
@@ -94,6 +97,7 @@ def as_truth(table: Table, field: Field) -> str:
     """A yes or no, or whether a count is above zero. Null where blank or unreadable."""
     word = f"lower({as_text(table, field)})"
     return (
-        f"CASE WHEN {word} IN ({literals(YES)}) THEN true WHEN {word} IN ({literals(NO + NO_TOO)}) THEN false "
+        f"CASE WHEN {word} IN ({literals(YES)}) THEN true "
+        f"WHEN {word} IN ({literals(NO)}) THEN false "
         f"ELSE TRY_CAST(replace({word}, ',', '') AS DOUBLE) > 0 END"
     )
