@@ -1,6 +1,7 @@
 """Whole columns as text, with no Python work for each value."""
 
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from tastemaker.data import ids
 
 # What a spreadsheet would evaluate. Leading apostrophes count too, or "=a" and "'=a" would become one id.
 _FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_PLAIN_START = np.array([bytes([code]).isalnum() for code in range(256)])
 _NUMBER = r"^[+-]\d+(\.\d+)?$"
 
 
@@ -20,7 +22,9 @@ def as_text(values: pa.Array) -> pa.Array:
 
 def concat(*parts: pa.Array | str) -> pa.Array:
     """Join columns and constants, row by row."""
-    columns = [constant(part) if isinstance(part, str) else as_text(part) for part in parts]
+    columns = []
+    for is_constant, run in groupby(parts, lambda part: isinstance(part, str)):
+        columns += [constant("".join(run))] if is_constant else map(as_text, run)
     return pc.binary_join_element_wise(*columns, constant(""))
 
 
@@ -66,8 +70,8 @@ def spreadsheet_safe(values: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if not (pa.types.is_string(values.type) or pa.types.is_large_string(values.type)):
         return values
-    risky = pc.match_substring_regex(values, _FORMULA)
-    if not risky.true_count:
+    starts, data = buffers(as_text(values))
+    if not len(data) or _PLAIN_START[data.take(starts[:-1], mode="clip")].all():
         return values
-    risky = pc.and_not(risky, pc.match_substring_regex(values, _NUMBER))
+    risky = pc.and_not(pc.match_substring_regex(values, _FORMULA), pc.match_substring_regex(values, _NUMBER))
     return pc.if_else(risky, concat("'", values).cast(values.type), values)
