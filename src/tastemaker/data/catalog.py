@@ -76,14 +76,13 @@ def open_catalog(
 
 
 def catalog_in_events(
-    settings: CatalogSource,
     feeds: Sequence[Feed],
     admission: Admission,
     since: int | None,
     condition: str | None,
 ) -> Catalog | None:
     """Each item's most frequent value wins, and the least of those that tie."""
-    space = feeds[0].table.space
+    space, settings = feeds[0].table.space, admission.catalog
     selects, roles = [], set()
     for feed in feeds:
         described = {role: field for role in ROLES if (field := _in_events(feed.table, settings, role))}

@@ -4,14 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import duckdb
 
 from tastemaker.data.catalog import Catalog, catalog_in_events, open_catalog
 from tastemaker.data.feed import Admission, Feed, all_integers, check_recipe
-from tastemaker.data.files import FileTable
 from tastemaker.data.ids import Id
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.limits import fit_scaling, limit_accounts
@@ -37,7 +35,6 @@ class Events:
     feeds: Sequence[Feed]
     recipe: Recipe
     admission: Admission
-    catalog_source: CatalogSource
     catalog: Catalog | None = None
     condition: str | None = None
     stored: str | None = None
@@ -125,9 +122,7 @@ class Events:
                     f"SELECT {counts} FROM {items.table} LEFT JOIN ({counted.impressions}) ON id = item_id "
                     "ORDER BY number"
                 )
-            catalog = self.catalog or catalog_in_events(
-                self.catalog_source, self.feeds, self.admission, since, self.condition
-            )
+            catalog = self.catalog or catalog_in_events(self.feeds, self.admission, since, self.condition)
             described = catalog.in_order_of(items) if catalog else None
             space.drop(counted.table, users.table, items.table)
         scaling = fit_scaling(histories.totals, scoring)
@@ -172,21 +167,15 @@ def open_events(
     frame: object = None,
     catalog_frame: object = None,
     erased_users: Iterable[Id] = (),
-    log_files: Sequence[Path] = (),
 ) -> Iterator[Events]:
-    """`frame` stands in for the first source's path, and `catalog_frame` for the catalog's.
-
-    `log_files`, a snapshot of the event log, are read as one more source, or as the only one.
-    """
+    """`frame` stands in for the first source's path, and `catalog_frame` for the catalog's."""
     sources = list(sources) or [Source()]
     if frame is None and sources[0].path is None:
-        sources = sources[1:]
-    if not sources and not log_files:
         raise UserError(
             "There are no events to read. Name a file, folder or database as SOURCE or source.path."
         )
     with open_workspace() as space:
-        if sources and is_matrix(sources[0]) and not scoring.score:
+        if is_matrix(sources[0]) and not scoring.score:
             scoring = scoring.model_copy(update={"score": "score"})
         recipe = Recipe.parse(space.connection, scoring)
         feeds = [
@@ -198,9 +187,6 @@ def open_events(
             )
             for at, source in enumerate(sources)
         ]
-        if log_files:
-            log = Source(format="parquet")
-            feeds.append(Feed(FileTable(space, log, "the event log", log_files), log, recipe))
         check_recipe(feeds, recipe)
         catalog = catalog or CatalogSource()
         integer_users = all_integers([feed.user for feed in feeds])
@@ -211,8 +197,9 @@ def open_events(
             items.integer_ids if items else integer_items,
             _store_ids(space, erased_users, integer_users),
             items.table if items and catalog.only_listed else None,
+            catalog,
         )
-        yield Events(space, feeds, recipe, admission, catalog, items)
+        yield Events(space, feeds, recipe, admission, items)
 
 
 def _store_ids(space: Workspace, ids: Iterable[Id], integer: bool) -> str | None:

@@ -10,7 +10,7 @@ from tastemaker.data.columns import missing_column, named
 from tastemaker.data.expressions import field_name
 from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import LARGEST_SCORE, Recipe, action_name, action_sql
-from tastemaker.data.settings import Source
+from tastemaker.data.settings import CatalogSource, Source
 from tastemaker.data.table import Field, Table
 from tastemaker.data.times import as_time
 from tastemaker.data.values import BLANKS, INTEGERS, as_id, as_number, as_text, lost_digits
@@ -26,8 +26,9 @@ class Admission:
 
     integer_users: bool
     integer_items: bool
-    erased_users: str | None = None
-    listed_items: str | None = None
+    erased_users: str | None
+    listed_items: str | None
+    catalog: CatalogSource
 
 
 class Feed:

@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -40,14 +39,12 @@ class File:
 
 
 class FileTable(Table):
-    def __init__(self, space: Workspace, location: Location, path: str, listed: Sequence[Path] = ()) -> None:
-        """Given `listed` files, `path` only names them."""
+    def __init__(self, space: Workspace, location: Location, path: str) -> None:
         super().__init__(space, "standard input" if path == "-" else path, location)
         self._store: Any = None
         self._local: dict[str, str] = {}
         self._queries: dict[tuple[File, ...], str] = {}
-        lister = self._list_objects if path.startswith("s3://") else self._list_files
-        paths = [str(file) for file in listed] or lister(path)
+        paths = self._list_objects(path) if path.startswith("s3://") else self._list_files(path)
         if not paths:
             raise UserError(f"{self.name} holds no data files.")
         self._files = [File(one, _day_of(one)) for one in sorted(paths)]

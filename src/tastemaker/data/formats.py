@@ -25,6 +25,7 @@ EXTENSIONS: dict[str, Format] = {
 }
 COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 HEAD_BYTES = 1 << 16
+SMALL_FILE_BYTES = 1 << 24
 JSON_SAMPLE = 100_000
 
 
@@ -109,7 +110,10 @@ class Reader:
         is_ours = Path(path).suffix == ".sheet"
         encoding = "utf-8" if is_ours else self._given.encoding or json.detect_encoding(head)
         text = path
-        if encoding != "utf-8":
+        # DuckDB takes one kind of line end a file. Copying makes them all alike, and a small file is cheap.
+        is_small = Path(path).stat().st_size < SMALL_FILE_BYTES
+        odd_ends = b"\r" in head and (is_small or head.count(b"\r\n") != head.count(b"\n"))
+        if encoding != "utf-8" or odd_ends:
             text = str(self.space.new_file().joinpath(*(p for p in Path(path).parts if "=" in p), "utf8"))
             Path(text).parent.mkdir(parents=True)
             with (
@@ -164,9 +168,8 @@ class Reader:
         is_array = any(
             head.lstrip().startswith(b"[") for text, _, head in self._texts.values() if text in paths
         )
-        options = f"{_listed(paths)}, compression = '{compression}', records = true, " + (
-            "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
-        )
+        shape = "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
+        options = f"{_listed(paths)}, compression = '{compression}', records = true, {shape}"
         found = self.space.connection.sql(
             f"FROM read_json({options}, sample_size = {JSON_SAMPLE}, hive_partitioning = false, "
             "field_appearance_threshold = 0, map_inference_threshold = -1)"

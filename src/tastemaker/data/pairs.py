@@ -57,9 +57,7 @@ def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None) -> T
     counts = space.rows(f"SELECT reason, sum(n), count(user_id) FROM {table} GROUP BY 1 ORDER BY 1")
     pairs = f"SELECT user_id, item_id, total, hidden, last_seen, likes, n AS kept FROM {table} WHERE reason IS NULL"
     if any(reason and paired for reason, _, paired in counts):
-        only_hidden = (
-            f"SELECT DISTINCT user_id, item_id FROM {table} WHERE reason IS NOT NULL AND user_id IS NOT NULL"
-        )
+        only_hidden = f"SELECT DISTINCT user_id, item_id FROM {table} WHERE reason > 0 AND user_id NOTNULL"
         pairs = f"""
             SELECT user_id, item_id, coalesce(total, 0) AS total, coalesce(also, hidden) AS hidden, last_seen,
                 coalesce(likes, 0) AS likes, coalesce(kept, 0) AS kept

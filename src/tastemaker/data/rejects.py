@@ -1,10 +1,7 @@
 """Account for every row, and stop a run whose rows are not fit to train on."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
 
 from tastemaker.data.feed import Admission, Feed
 from tastemaker.data.interactions import BadRow, RowCounts
@@ -63,11 +60,6 @@ def nothing_liked(rows: RowCounts, actions: list[str], recipe: Recipe) -> UserEr
     if Reason.UNKNOWN_ITEM.words in rows.dropped:
         message += "\nCheck that catalog.item holds the events' ids, or set catalog.only_listed=false."
     return UserError(message)
-
-
-def write_bad_rows(rows: Sequence[BadRow], path: Path) -> None:
-    """As JSON Lines, which no spreadsheet runs."""
-    path.write_text("".join(json.dumps(asdict(row), ensure_ascii=False) + "\n" for row in rows), "utf-8")
 
 
 def _unreadable_rows(feed: Feed, admission: Admission, since: int | None) -> list[BadRow]:

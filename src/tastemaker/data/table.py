@@ -69,9 +69,18 @@ class Table:
 
     def sample(self, field: Field) -> list[str]:
         """The first values of a column that are not blank, as text."""
-        values = f"SELECT trim(CAST({field.sql} AS VARCHAR)) AS cell FROM ({self.preview()})"
-        found = self.space.rows(f"FROM ({values}) WHERE cell <> '' LIMIT {SAMPLE_SIZE}")
+        for rows in (self._first_rows, f"({self.preview()})"):  # A column of tips may start far down.
+            values = f"SELECT trim(CAST({field.sql} AS VARCHAR)) AS cell FROM {rows}"
+            with self.space.in_file_order():
+                found = self.space.rows(f"FROM ({values}) WHERE cell <> '' LIMIT {SAMPLE_SIZE}")
+            if found:
+                break
         return [cell for (cell,) in found if cell != field.name]
+
+    @cached_property
+    def _first_rows(self) -> str:
+        with self.space.in_file_order():
+            return self.space.store("sample", f"FROM ({self.preview()}) LIMIT {SAMPLE_SIZE}")
 
 
 def _leaves(field: Field) -> Iterator[Field]:

@@ -17,6 +17,7 @@ NO = (
 
 SPACES = " \t\r\u00a0\u3000"
 ORNAMENTS = "[ \u00a0\u202f'’$€£¥￥]"
+WIDE = ("０１２３４５６７８９．−", "0123456789.-")
 SPELLINGS = {
     ".": r"[-+]?([1-9]\d{0,2}(,\d{2,3})*,\d{3}|\d*)(\.\d*)?([eE][-+]?\d+)?",
     ",": r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][-+]?\d+)?",
@@ -47,7 +48,14 @@ def as_text(table: Table, field: Field) -> str:
 def as_id(table: Table, field: Field, *, integer: bool) -> str:
     if field.type.id in ("list", "array", "map"):
         raise UserError(f"Column '{field.name}' of {table.name} holds lists. Give one id a row.")
-    return f"CAST({field.sql} AS BIGINT)" if integer else as_text(table, field)
+    if integer:
+        return f"CAST({field.sql} AS BIGINT)"
+    text = as_text(table, field)
+    if table.hand_written and field.type.id == "varchar":
+        cells = table.sample(field)
+        if cells and all(re.fullmatch(r"\d{1,15}\.0", cell) for cell in cells):  # Saved from a float column.
+            return f"regexp_replace({text}, '\\.0$', '')"
+    return text
 
 
 def lost_digits(field: Field) -> str | None:
@@ -65,7 +73,9 @@ def as_number(table: Table, field: Field) -> str | None:
     if field.type.id != "varchar":
         return None
     cells = [
-        re.sub(ORNAMENTS, "", cell).replace("−", "-") for cell in table.sample(field) if cell not in BLANKS
+        re.sub(ORNAMENTS, "", cell).translate(str.maketrans(*WIDE))
+        for cell in table.sample(field)
+        if cell not in BLANKS
     ]
     if cells and all(cell.lower() in ("true", "false") for cell in cells):
         return f"CAST(TRY_CAST({as_text(table, field)} AS BOOLEAN) AS BIGINT)"
@@ -73,7 +83,7 @@ def as_number(table: Table, field: Field) -> str | None:
     if max(fits.values()) * 2 < len(cells):
         return None
     mark = table.location.decimal or _decimal_mark(table, field, cells, fits)
-    bare = f"replace(regexp_replace({field.sql}, {literal(ORNAMENTS)}, '', 'g'), '−', '-')"
+    bare = f"translate(regexp_replace({field.sql}, {literal(ORNAMENTS)}, '', 'g'), {literals(WIDE)})"
     digits = f"replace({bare}, ',', '')" if mark == "." else f"replace(replace({bare}, '.', ''), ',', '.')"
     spelt = f"CASE WHEN regexp_full_match({bare}, '{SPELLINGS[mark]}') THEN TRY_CAST({digits} AS DOUBLE) END"
     return f"coalesce(TRY_CAST({field.sql} AS DOUBLE), {spelt})" if mark == "." else spelt

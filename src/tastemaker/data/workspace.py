@@ -82,6 +82,15 @@ class Workspace:
         self.connection.execute(f"CREATE TEMP TABLE {name} AS {query}")
         return name
 
+    @contextmanager
+    def in_file_order(self) -> Iterator[None]:
+        """Make LIMIT take the first rows, whatever the thread count."""
+        self.connection.execute("SET preserve_insertion_order = true")
+        try:
+            yield
+        finally:
+            self.connection.execute("SET preserve_insertion_order = false")
+
     def drop(self, *tables: str) -> None:
         for table in tables:
             self.connection.execute(f"DROP TABLE {table}")
@@ -112,4 +121,5 @@ def open_workspace() -> Iterator[Workspace]:
                 "Raise --memory, lower --threads, or point TMPDIR at a disk with more space."
             ) from None
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.DataError) as error:
-            raise UserError(f"The events cannot be read: {first_line(error)}") from None
+            hint = " Does a file mix two kinds of line end?" if "state machine" in str(error) else ""
+            raise UserError(f"The source cannot be read: {first_line(error)}{hint}") from None
