@@ -8,10 +8,15 @@ from typer import Exit, Option, Typer
 from tastemaker import progress
 from tastemaker.cli import console, experiment
 from tastemaker.cli.demo import demo
+from tastemaker.cli.erase import erase
 from tastemaker.cli.evaluate import evaluate
 from tastemaker.cli.ingest import ingest
 from tastemaker.cli.init import init
 from tastemaker.cli.recommend import recommend, similar
+from tastemaker.cli.report import report
+from tastemaker.cli.rollback import rollback
+from tastemaker.cli.serve import serve
+from tastemaker.cli.status import status
 from tastemaker.cli.train import train
 from tastemaker.errors import UserError
 
@@ -21,8 +26,9 @@ app = Typer(
 
 for panel, commands in {
     "Start": (demo, init),
-    "Learn": (train, evaluate,),
+    "Learn": (train, evaluate, report,),
     "Recommend": (recommend, similar),
+    "Operate": (serve, status, rollback, erase),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -97,10 +97,10 @@ def _may_repeat(settings: Settings) -> bool:
 
 
 def _trained(table: ModelTable, events: Events, data: Interactions, settings: Settings) -> Recommender:
-    """Only the automatic choice needs the events again, to cut them once more."""
-    if table.get("name", AUTO) == AUTO:
-        return recommender_for(events, settings, table)
-    return build_recommender(data, build_model(table), settings.scoring, settings.rules)
+    """The baselines have nothing to choose, so they need not read the events again."""
+    if table.get("name") in (BASELINE, "repeat"):
+        return build_recommender(data, build_model(table), settings.scoring, settings.rules)
+    return recommender_for(events, settings, table)
 
 
 def _splits(events: Events, chosen: EvaluationSettings) -> Sequence[Split]:
