@@ -16,6 +16,7 @@ from tastemaker.publish.settings import PublishSettings
 from tastemaker.recommender.settings import Rules
 from tastemaker.resources import Resources
 from tastemaker.section import Section
+from tastemaker.server_settings import ServerSettings
 from tastemaker.state.settings import StateSettings
 from tastemaker.store.settings import StoreSettings
 
@@ -34,6 +35,7 @@ class Settings(Section):
     store: StoreSettings = Field(default_factory=StoreSettings)
     resources: Resources = Field(default_factory=Resources)
     publish: PublishSettings = Field(default_factory=PublishSettings)
+    server: ServerSettings = Field(default_factory=ServerSettings)
     state: StateSettings = Field(default_factory=StateSettings)
     eventlog: EventLogSettings = Field(default_factory=EventLogSettings)
     ingest: IngestSettings = Field(default_factory=IngestSettings)

@@ -25,6 +25,9 @@ def train(
     overrides: options.Overrides = None,
     threads: options.Threads = None,
     memory: options.Memory = None,
+    force: Annotated[
+        bool, Option("--force", help="Save a model with far less data or quality than the last.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Learn from an event log and save the model."""
@@ -39,7 +42,7 @@ def train(
         "resources.memory": memory,
     }
     settings = load_settings(config, overrides, flags)
-    summary = run_training(settings)
+    summary = run_training(settings, force=force)
     if as_json:
         print_json(summary)
     else:
@@ -63,4 +66,16 @@ def print_summary(summary: dict[str, Any], hides_seen: bool) -> None:
         f"Top-10 lists of {lists['sampled_users']:,} users cover {lists['coverage']:.0%} of the items, "
         f"and overlap the popular list by {lists['popular_overlap']:.0%}."
     )
+    if summary["list_change"] is not None:
+        say(f"Against the last version, {summary['list_change']:.0%} of their places changed.")
+    for warning in summary["warnings"]:
+        say(f"Warning: {warning}")
+    for arm, version in summary["arms"].items():
+        say(f"Trained arm {arm}: version {version}.")
     say(f"Saved version {summary['model_version']} in {summary['folder']}.")
+    print_published(summary["published"])
+
+
+def print_published(tallies: list[dict[str, Any]]) -> None:
+    for tally in tallies:
+        say(f"Published {tally['lists']:,} lists to {tally['place']}.")

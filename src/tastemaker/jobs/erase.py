@@ -1,0 +1,52 @@
+"""Forget users everywhere: the state, the event log, the stored models and the published lists."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from tastemaker.data.histories import PAIR_COLUMNS
+from tastemaker.eventlog.log import open_log
+from tastemaker.jobs.shared_state import stored_versions
+from tastemaker.publish.places import Places
+from tastemaker.settings import Settings
+from tastemaker.state.shared import State
+from tastemaker.store.snapshot import Snapshot
+
+
+def erase_users(settings: Settings, state: State, users: Sequence[str], *, wait: bool = True) -> list[str]:
+    """Safe to repeat. Returns the places published to. Without `wait`, the log is rewritten later."""
+    for user in users:
+        state.erase(user, wait=False)
+    blank_histories(settings, users)
+    places = Places(settings.store.path, settings.publish).erase(users)
+    if wait:
+        open_log(settings.eventlog, settings.store.path).erase(users)
+    return places
+
+
+def blank_histories(settings: Settings, users: Collection[str]) -> None:
+    """Overwrite their rows in every version, so that no interface and no rollback brings them back."""
+    for version in stored_versions(settings) if users else ():
+        with suppress(FileNotFoundError):  # A training run has just retired this version.
+            _blank(version, list(users))
+
+
+def _blank(version: Path, users: Sequence[str]) -> None:
+    data = Snapshot.read(version).data
+    numbers, starts = data.users.find_all(users), data.histories.starts
+    for number in numbers[numbers >= 0].tolist():
+        first, stop = starts[number : number + 2]
+        for name in PAIR_COLUMNS:
+            # Pairs worth nothing, with the lowest item numbers: a valid row that says nothing.
+            blank = np.arange(stop - first) if name == "items" else 0
+            _overwrite(version / f"histories.{name}.npy", slice(first, stop), blank)
+        for factors in version.glob("*user_factors.npy"):
+            _overwrite(factors, slice(number, number + 1), 0)
+
+
+def _overwrite(path: Path, rows: slice, values: object) -> None:
+    array = np.load(path, mmap_mode="r+")
+    array[rows] = values
+    array.flush()
