@@ -6,6 +6,7 @@ from typing import Any
 
 from tastemaker.data.events import Events, open_events
 from tastemaker.data.interactions import Interactions, RowCounts
+from tastemaker.data.reasons import Reason
 from tastemaker.data.settings import Scoring, Source
 from tastemaker.errors import UserError
 from tastemaker.evaluation import splits
@@ -41,14 +42,16 @@ def run_evaluation(settings: Settings, frames: Frames | None = None, test_frame:
 def evaluate_events(
     events: Events, settings: Settings, frames: Frames | None = None, test_frame: Any = None
 ) -> Evaluation:
-    chosen, notes = settings.evaluation, []
+    """`events` must be cached."""
+    chosen = settings.evaluation
     if chosen.test is None and test_frame is None:
-        rounds = [_judge(split, settings) for split in _splits(events, chosen)]
+        parts = _splits(events, chosen)
+        rounds, test_rows = [_judge(split, settings) for split in parts], _count_rows(parts[-1].test)
     else:
         with _test_events(settings, frames or Frames(), test_frame) as test:
-            notes += _dropped("test", test.interactions().rows)
+            test_rows = test.interactions().rows
             rounds = [_judge(Split(events, test, test.feeds[0].table.name), settings)]
-    return sum_up(rounds, chosen, [*_dropped("training", rounds[-1].rows), *notes])
+    return sum_up(rounds, chosen, [*_dropped("training", rounds[-1].rows), *_dropped("test", test_rows)])
 
 
 def contenders(settings: Settings) -> dict[str, ModelTable]:
@@ -118,6 +121,8 @@ def _test_events(settings: Settings, frames: Frames, frame: Any) -> Iterator[Eve
     """Read like the first source and scored alike, but free of the window and the minimum counts."""
     sources = settings.source or [Source()]
     moved = {"path": settings.evaluation.test, "format": None}
+    if "://" in (sources[0].path or ""):  # These name parts of the source's database.
+        moved |= dict.fromkeys(("table", "query", "known_users"))
     alike = [source.model_copy(update=moved) for source in sources if source.path == sources[0].path]
     scoring = Scoring(**settings.scoring.model_dump(include={"score", "weights", "filter"}))
     catalog = settings.catalog
@@ -136,6 +141,15 @@ def _require_likes(judge: Judge, split: Split) -> None:
             "If repeats are wanted: --set scoring.hide_seen=false"
         )
     raise UserError(f"Nobody liked anything in the test ({split.description}). Hold out more of the events.")
+
+
+def _count_rows(test: Events) -> RowCounts:
+    counts = test.space.rows(
+        f"SELECT dropped, count(*) FROM {test.stored} WHERE {test.condition} GROUP BY 1 ORDER BY 1"
+    )
+    return RowCounts(
+        sum(rows for _, rows in counts), {Reason(why).words: rows for why, rows in counts if why}
+    )
 
 
 def _dropped(part: str, rows: RowCounts) -> list[str]:

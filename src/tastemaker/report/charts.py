@@ -50,7 +50,7 @@ def interval_chart(
     number_format: str = ".3f",
     width: int = HALF,
 ) -> Markup:
-    """A dot and a whisker for each row, and a dashed line at `reference`. Formats are d3's, such as "+.1%"."""
+    """A dot and a whisker for each row, and a dashed line at `reference`. The format is d3's, like "+.1%"."""
     values = []
     for row in rows:
         low, high = row.bounds or (row.value, row.value)
