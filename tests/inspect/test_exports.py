@@ -5,6 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 from scipy.sparse import load_npz
 
+from tastemaker.data.events import open_events
+from tastemaker.data.settings import Scoring, Source
 from tastemaker.errors import UserError
 
 USERS = [f"用户{n:02}" for n in range(30)]
@@ -59,3 +61,14 @@ def test_an_export_never_replaces_the_log(run, events):
     with pytest.raises(UserError, match="is an input"):
         run(events, "--matrix", events.name)
     assert events.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["scores.npz", "scores.csv"])
+def test_the_matrix_reads_back_as_a_source(run, events, scores, name):
+    run(events, "--score", "value", "--matrix", name)
+
+    source = Source(path=name, format="matrix", user_ids="scores.users.txt", item_ids="scores.items.txt")
+    with open_events([source], Scoring()) as reopened:
+        data = reopened.interactions()
+    assert (data.users.ids.to_pylist(), data.items.ids.to_pylist()) == (USERS, ITEMS)
+    np.testing.assert_allclose(data.histories.totals, scores[scores > 0], rtol=1e-6)

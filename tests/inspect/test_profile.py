@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tastemaker.errors import UserError
@@ -102,3 +105,12 @@ def test_ids_cannot_drive_the_terminal(run, log):
     output = run(log("user item", [("a", "\x1b[2J[red]{x}")]), "--user-id", "a").stdout
     assert "\x1b" not in output
     assert r"\x1b[2J[red]{x}" in output
+
+
+def test_a_database_table(report, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
+        database.executescript("""
+            CREATE TABLE user_actions (user_id INTEGER, product_id INTEGER, action TEXT);
+            INSERT INTO user_actions VALUES (1, 5, 'view'), (1, 5, 'buy'), (2, 6, 'view');""")
+    found = report("sqlite:///shop.db", "--set", "source.table=user_actions", "--user", "1", *WEIGHTS)
+    assert [(row["item_id"], row["score"]) for row in found["user"]["items"]] == [("5", 4)]

@@ -15,6 +15,7 @@ from tastemaker.data.feed import Feed
 from tastemaker.data.ids import Id, as_arrow
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.recipe import AGAINST, DAY, IMPRESSIONS, SEARCHES
+from tastemaker.data.settings import CatalogSource
 
 Row = dict[str, Any]
 MOST_ACTIONS = 50
@@ -28,6 +29,7 @@ class Profile:
 
     events: Events
     data: Interactions
+    catalog: CatalogSource
     top: int = 10
 
     def columns(self) -> list[Row]:
@@ -135,9 +137,8 @@ class Profile:
         table, uses = feed.table, list(feed.roles.items())
         uses += [("scoring", field.name) for field in feed.named.values() if field]
         if not self.events.catalog:
-            chosen = self.events.admission.catalog
             for role, names in FOUND_IN_EVENTS.items():
-                uses.append((role, getattr(chosen, role, None) or usual(names, list(table.fields)) or ""))
+                uses.append((role, getattr(self.catalog, role) or usual(names, list(table.fields)) or ""))
         cells = ", ".join(f"any_value(CAST({field.sql} AS VARCHAR))" for field in table.fields.values())
         [examples] = table.space.rows(f"SELECT {cells} FROM (FROM ({table.preview()}) LIMIT 100)")
         kinds = {

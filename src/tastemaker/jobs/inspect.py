@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tastemaker.data.columns import USUAL_NAMES, is_position, named, usual
-from tastemaker.data.events import Events, open_events
+from tastemaker.data.events import open_events
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.profile import Profile
 from tastemaker.data.settings import Source
@@ -43,7 +43,7 @@ def inspect_events(
             events = opened.cached()
         data = events.interactions()
         with stage("Looking at the data"):
-            report = _report(events, data, user, top)
+            report = _report(Profile(events, data, settings.catalog, top), user)
     return report | {"written": [str(path) for path in _export(data, exports)]}
 
 
@@ -60,8 +60,9 @@ def means_a_column(value: str, source: Source) -> bool:
     return source.user is None and not usual(USUAL_NAMES["user"], columns)
 
 
-def _report(events: Events, data: Interactions, user: str | None, top: int) -> dict[str, Any]:
-    profile, number = Profile(events, data, top), None if user is None else data.users.find(user)
+def _report(profile: Profile, user: str | None) -> dict[str, Any]:
+    events, data = profile.events, profile.data
+    number = None if user is None else data.users.find(user)
     if number == -1:
         feed = events.feeds[0]
         raise UserError(

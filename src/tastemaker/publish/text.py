@@ -22,8 +22,9 @@ def as_text(values: pa.Array) -> pa.Array:
 
 def concat(*parts: pa.Array | str) -> pa.Array:
     """Join columns and constants, row by row."""
-    columns = []
-    for is_constant, run in groupby(parts, lambda part: isinstance(part, str)):
+    columns: list[pa.Array | pa.Scalar] = []
+    for is_constant, group in groupby(parts, lambda part: isinstance(part, str)):
+        run = list(group)
         columns += [constant("".join(run))] if is_constant else map(as_text, run)
     return pc.binary_join_element_wise(*columns, constant(""))
 
