@@ -8,6 +8,7 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from tastemaker.cli.publish import publish
+from tastemaker.eventlog.log import open_log
 from tastemaker.jobs.train import train_recommender
 from tastemaker.publish.places import Places
 from tastemaker.settings import Settings
@@ -75,3 +76,9 @@ def test_a_dry_run_names_the_memory_and_writes_nothing(run, recommender, redis_u
     assert "kB of memory" in run("--to", redis_url, "--dry-run")
     assert RedisReader(redis_url).client.dbsize() == 0
     assert not (tmp_path / "model" / "published.json").exists()
+
+
+def test_an_erased_user_is_not_published_again(run, recommender, redis_url, tmp_path):
+    open_log(Settings().eventlog, tmp_path / "model").erase(["7"])
+    run("--to", redis_url)
+    assert set(RedisReader(redis_url).users()) == {str(user) for user in range(40) if user != 7}

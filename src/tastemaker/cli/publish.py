@@ -30,22 +30,18 @@ def publish(
     as_json: AsJson = False,
 ) -> None:
     """Put every user's list, similar items and the fallback list in Redis or SQL."""
-    from tastemaker.jobs.publish import publish_model
-    from tastemaker.recommender.recommender import Recommender
+    from tastemaker.jobs.publish import rehearse
+    from tastemaker.jobs.release import release
     from tastemaker.resources import limited_to
     from tastemaker.settings import load_settings
 
     chosen = {"to": to, "n": n, "format": format, "key": key, "table": table}
-    flags = {f"publish.{name}": value for name, value in chosen.items()} | {"resources.threads": threads}
-    settings = load_settings(config, overrides, flags)
+    flags = {f"publish.{name}": value for name, value in chosen.items()}
+    settings = load_settings(config, overrides, {**flags, "store.path": folder, "resources.threads": threads})
     with limited_to(settings.resources):
-        recommender = Recommender.load(folder)
-        if "rules" in settings.model_fields_set:
-            recommender = recommender.changed(rules=settings.rules)
-        tallies = publish_model(recommender, folder, settings.publish, dry_run=dry_run)
+        tallies = rehearse(settings) if dry_run else release(settings)
     if as_json:
-        published = [asdict(tally) for tally in tallies]
-        print_json({"model_version": recommender.version, "dry_run": dry_run, "published": published})
+        print_json({"dry_run": dry_run, "published": [asdict(tally) for tally in tallies]})
     else:
         show_published(tallies, dry_run)
 

@@ -1,34 +1,27 @@
-"""Publish a trained model's lists."""
+"""What a trained model publishes."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from tastemaker.data.ids import Id, as_arrow, texts
+from tastemaker.data.ids import as_arrow, texts
 from tastemaker.publish.batches import id_array
 from tastemaker.publish.destinations import open_destination
-from tastemaker.publish.places import Places
 from tastemaker.publish.publication import Publication, Tally
 from tastemaker.publish.settings import PublishSettings
 from tastemaker.recommender.lists import Recommendation
 from tastemaker.recommender.recommender import Recommender
+from tastemaker.settings import Settings
 
 
-def publish_model(
-    recommender: Recommender,
-    folder: Path,
-    settings: PublishSettings,
-    *,
-    erased: Sequence[Id] = (),
-    dry_run: bool = False,
-) -> list[Tally]:
-    """Publish to `settings.to`, and note the place in the model folder."""
-    publication = publication_of(recommender, settings)
-    if dry_run:
-        return open_destination(settings).dry_run(publication)
-    return Places(folder, settings).publish(publication, erased)
+def rehearse(settings: Settings) -> list[Tally]:
+    """Count and size the main model's lists, and change nothing, not even an experiment's phase."""
+    destination = open_destination(settings.publish)
+    recommender = Recommender.load(settings.store.path)
+    if "rules" in settings.model_fields_set:
+        recommender = recommender.changed(rules=settings.rules)
+    return destination.dry_run(publication_of(recommender, settings.publish))
 
 
 def publication_of(recommender: Recommender, settings: PublishSettings) -> Publication:
