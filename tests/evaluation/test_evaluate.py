@@ -84,6 +84,11 @@ def test_a_sample_of_users_is_announced():
     assert "sample of 50" in str(found)
 
 
+def test_dropped_test_rows_are_counted():
+    log = pa.concat_tables([PAST, FUTURE, table(("ann", "c", 1), (None, "c", 1))])
+    assert "Kept 6 of 7 test rows (no user: 1)." in tm.evaluate(log, "popular").notes
+
+
 def test_click_rates_can_order_clicks_where_popularity_cannot():
     past = [(user, "pushed", 0, "impression") for user in range(100)]
     past += [(user, "pushed", 0, "click") for user in range(20)]

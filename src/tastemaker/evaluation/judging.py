@@ -139,4 +139,5 @@ def _mean_over_items(per_item: Array, lists: Array) -> Array:
     listed = lists >= 0
     lengths = listed.sum(axis=1)
     means = per_item[lists].sum(axis=1, where=listed) / np.maximum(lengths, 1)
-    return np.where(lengths > 0, means, means.sum() / max(np.count_nonzero(lengths), 1))
+    typical = float(means.sum() / max(np.count_nonzero(lengths), 1))
+    return np.where(lengths > 0, means, typical)

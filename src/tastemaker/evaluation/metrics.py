@@ -60,7 +60,7 @@ def contains(matrix: Csr, rows: Array, columns: Array) -> Mask:
 
 
 def _keys(rows: Array, columns: Array) -> Array:
-    return (rows.astype(np.int64) << 32) + columns
+    return (rows.astype(np.int64) << 32) + columns  # type: ignore[no-any-return]
 
 
 def auc(scores: Csr, clicked: Mask) -> Array:
@@ -76,4 +76,4 @@ def auc(scores: Csr, clicked: Mask) -> Array:
     ranks = np.repeat(firsts + (ties + 1) / 2, ties) - scores.indptr[rows]
     clicks = np.bincount(rows, clicked)
     wins = np.bincount(rows, ranks * clicked[order]) - clicks * (clicks + 1) / 2
-    return wins / (clicks * (scores.lengths - clicks))  # type: ignore[no-any-return]
+    return wins / (clicks * (scores.lengths - clicks))

@@ -18,6 +18,7 @@ from tastemaker.evaluation.splits import Split
 from tastemaker.evaluation.summing_up import Round, sum_up
 from tastemaker.evaluation.targets import HeldOut
 from tastemaker.jobs.train import Frames, events_of, recommender_for
+from tastemaker.models.popular import Popular
 from tastemaker.models.registry import build_model, describe
 from tastemaker.progress import stage
 from tastemaker.recommender.building import build_recommender
@@ -62,9 +63,8 @@ def contenders(settings: Settings) -> dict[str, ModelTable]:
         if isinstance(entry, str):
             entry = settings.model if entry == settings.model.get("name") else {"name": entry}
         name = entry.get("name", AUTO)
-        if name != AUTO:
-            build_model(entry)
-        if entry != {"name": BASELINE} and entry not in labelled.values():
+        is_baseline = name != AUTO and describe(build_model(entry)) == describe(Popular())
+        if not is_baseline and entry not in labelled.values():
             taken = {BASELINE, *labelled}
             labels = (name, *(f"{name} #{number}" for number in range(2, len(given) + 2)))
             labelled[next(label for label in labels if label not in taken)] = entry

@@ -38,9 +38,8 @@ def report_on_events(settings: Settings, evaluation: Evaluation | None = None) -
     with limited_to(settings.resources), events_of(settings) as events:
         with stage("Reading events"):
             events = events.cached()
-        recommender, notes = recommender_for(events, settings, settings.model), []
-        if evaluation is None:
-            evaluation, notes = _compared(events, settings)
+        recommender = recommender_for(events, settings, settings.model)
+        evaluation, notes = (evaluation, []) if evaluation else _compared(events, settings)
         return _page(recommender, _name_of(events), evaluation, events_by_day(events), notes)
 
 

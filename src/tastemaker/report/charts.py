@@ -14,12 +14,13 @@ Tone = Literal["plain", "good", "bad", "muted"]
 
 HALF, FULL = 440, 980
 """Widths that suit a card in a row of two, and one alone."""
-_HEIGHT = 190
+_DAY_MS = 86_400_000
 _TONES = {"plain": "#4f63d2", "good": "#17936a", "bad": "#d1493f", "muted": "#8a91a0"}
 _SERIES = ["#4f63d2", "#e08a1e", "#17936a", "#c2529b", "#2ba3c7", "#8a91a0", "#d1493f", "#8a6bd1"]
 _THEME = {
     "background": "transparent",
     "font": "Helvetica, Arial, sans-serif",
+    "padding": {"left": 10, "right": 6, "top": 4, "bottom": 4},
     "view": {"stroke": None},
     "axis": {
         "domain": False,
@@ -89,8 +90,8 @@ def line_chart(
     values = [{"series": name, "x": x, "y": y} for name, points in series.items() for x, y in points]
     scale = alt.Scale(type="log", nice=False) if log else alt.Scale(zero=False)
     decades = [10**power for power in range(10)]
-    x_axis = alt.Axis(values=decades, format=",") if log else alt.Axis(tickMinStep=1, format="d", grid=False)
-    y_axis = alt.Axis(values=decades, format=",") if log else alt.Axis(tickCount=5)
+    x_axis = alt.Axis(values=decades, format=",d") if log else alt.Axis(tickMinStep=1, format="d", grid=False)
+    y_axis = alt.Axis(values=decades, format=",d") if log else alt.Axis(tickCount=5)
     chart = _chart(values).mark_line(strokeWidth=2.5, point=len(values) <= 30)
     return _svg(
         chart.encode(
@@ -106,12 +107,12 @@ def daily_chart(series: Mapping[str, Mapping[int, float]], title: str, *, width:
     """Stacked bars. Each series has a value for some days, which count from 1 January 1970, UTC."""
     days = sorted({day for by_day in series.values() for day in by_day})
     span = days[-1] - days[0] + 1
-    gap = 0.1 if span < 100 else 0
+    half = 0.4 if span < 100 else 0.5
     tops = dict.fromkeys(days, 0.0)
     values = []
     for name, by_day in series.items():
         for day, value in by_day.items():
-            start, end = (day + gap) * 86_400_000, (day + 1 - gap) * 86_400_000
+            start, end = (day - half) * _DAY_MS, (day + half) * _DAY_MS
             values.append({"series": name, "x": start, "x2": end, "y": tops[day], "y2": tops[day] + value})
             tops[day] += value
     ticks: Any = "day" if span < 7 else 6
@@ -123,7 +124,7 @@ def daily_chart(series: Mapping[str, Mapping[int, float]], title: str, *, width:
         chart.encode(
             x=alt.X("x:T", axis=axis).scale(type="utc"),
             x2="x2:T",
-            y=alt.Y("y:Q", axis=alt.Axis(format=",", tickCount=5, tickMinStep=1, title=title)),
+            y=alt.Y("y:Q", axis=alt.Axis(format=",.12~f", tickCount=5, title=title)),
             y2="y2:Q",
             color=color,
             stroke=alt.Stroke("series:N", legend=None, sort=None).scale(range=_SERIES),
@@ -138,10 +139,10 @@ def _by_series(series: Mapping[str, Any]) -> alt.Color:
 
 
 def _chart(values: Sequence[Mapping[str, Any]]) -> alt.Chart:
-    return alt.Chart({"values": values})  # type: ignore[arg-type]
+    return alt.Chart({"values": values})
 
 
-def _svg(chart: Any, width: int, height: int = _HEIGHT + 50) -> Markup:
+def _svg(chart: Any, width: int, height: int = 240) -> Markup:
     spec = chart.to_dict(validate=False)
     spec |= {"config": _THEME, "width": width, "height": height, "autosize": "fit"}
     return Markup(vl_convert.vegalite_to_svg(spec))
