@@ -159,7 +159,8 @@ class Reader:
         return (
             f"FROM read_csv({_listed(paths)}, auto_detect = false, header = false, skip = {layout.skip}, "
             f"columns = {{{columns}}}, delim = {literal(layout.separator)}, quote = '\"', "
-            f"escape = {literal(layout.escape)}, nullstr = [{literals(BLANKS)}], compression = '{compression}', "
+            f"escape = {literal(layout.escape)}, nullstr = [{literals(BLANKS)}], "
+            f"compression = '{compression}', "
             f"max_line_size = {MAX_LINE_BYTES}, hive_types_autocast = false, store_rejects = true, "
             f"rejects_table = '{self._rejects}', rejects_scan = '{self._rejects}_scans')"
         )

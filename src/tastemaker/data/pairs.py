@@ -55,7 +55,8 @@ def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None) -> T
         FROM ({judged}) GROUP BY 1, 2, 3""",
     )
     counts = space.rows(f"SELECT reason, sum(n), count(user_id) FROM {table} GROUP BY 1 ORDER BY 1")
-    pairs = f"SELECT user_id, item_id, total, hidden, last_seen, likes, n AS kept FROM {table} WHERE reason IS NULL"
+    columns = "user_id, item_id, total, hidden, last_seen, likes, n AS kept"
+    pairs = f"SELECT {columns} FROM {table} WHERE reason IS NULL"
     if any(reason and paired for reason, _, paired in counts):
         only_hidden = f"SELECT DISTINCT user_id, item_id FROM {table} WHERE reason > 0 AND user_id NOTNULL"
         pairs = f"""
