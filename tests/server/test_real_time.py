@@ -101,9 +101,8 @@ def test_rules_candidates_and_changed_attributes(api):
 def test_no_event_is_lost_or_counted_twice_through_retrains_and_rollbacks(shop, api):
     def check(views):
         api.await_version(ModelFolder(shop.model).current())
-        assert scores(api.answer("loyal", n=200)) == pytest.approx(
-            scores(api.ask(history={"120": views}, n=200)), abs=1e-4
-        )
+        whole = api.ask(history={"120": views}, n=200, rules={"hide_seen": False})
+        assert scores(api.answer("loyal", n=200)) == pytest.approx(scores(whole), abs=1e-4)
 
     api.post_events("loyal", [120])
     for views in (2, 3, 4, 5):
@@ -116,7 +115,8 @@ def test_no_event_is_lost_or_counted_twice_through_retrains_and_rollbacks(shop, 
     shop.train()
     check(5)
     data = Recommender.load(shop.model).data
-    assert data.histories.take(slice(user := data.users.find("loyal"), user + 1)).totals.tolist() == [5]
+    user = data.users.find("loyal")
+    assert data.histories.take(slice(user, user + 1)).totals.tolist() == [5]
 
 
 def test_20_swaps_under_load_fail_no_request(shop, api):

@@ -41,6 +41,7 @@ def api(shop):
         ("POST", "/v1/events", json.dumps([EVENT] * 10_001), 422, "10000"),
         ("POST", "/v1/events", json.dumps([EVENT] * 30_000), 413, "max_body"),
         ("POST", "/v1/events", "[" * 5000, 400, "body"),
+        ("DELETE", LIST, None, 405, "Method"),
         ("PUT", "/v1/items/1", '{"available": "no"}', 422, "available"),
     ],
     ids=lambda value: str(value)[:40],

@@ -24,4 +24,4 @@ def serve(
         from tastemaker.server.launch import Launch, run
 
     flags = {"store.path": folder and str(folder), "server.host": host, "server.port": port}
-    run(Launch(config and str(config), overrides or [], flags | {"server.workers": workers}))
+    run(Launch(str(config) if config else None, overrides or [], flags | {"server.workers": workers}))

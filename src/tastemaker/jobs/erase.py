@@ -14,12 +14,15 @@ from tastemaker.settings import Settings
 from tastemaker.state.shared import State
 from tastemaker.store.snapshot import Snapshot
 
+BAD_ROWS = "bad_rows.jsonl"
+
 
 def erase_users(settings: Settings, state: State, users: Sequence[str], *, wait: bool = True) -> list[str]:
     """Safe to repeat. Returns the places published to. Without `wait`, the log is rewritten later."""
     for user in users:
         state.erase(user, wait=False)
     blank_histories(settings, users)
+    (settings.store.path / BAD_ROWS).unlink(missing_ok=True)  # The sample may quote them.
     places = Places(settings.store.path, settings.publish).erase(users)
     if wait:
         open_log(settings.eventlog, settings.store.path).erase(users)

@@ -58,7 +58,8 @@ def _copies(
     for shape, label, count in shapes:
         typed = zip(fields.items(), shape, strict=True)
         own = "".join(f", CAST({sql} AS {kind}) AS {quoted(name)}" for (name, sql), kind in typed if kind)
-        query = f"SELECT * EXCLUDE (extra, shape){own} FROM {shaped} WHERE CAST(shape AS VARCHAR) = {literal(label)}"
+        alike = f"CAST(shape AS VARCHAR) = {literal(label)}"
+        query = f"SELECT * EXCLUDE (extra, shape){own} FROM {shaped} WHERE {alike}"
         try:
             if "VARCHAR" in shape:
                 LiveScorer(scoring)(space.arrow(f"{query} LIMIT 100"))

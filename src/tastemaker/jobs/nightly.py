@@ -13,7 +13,7 @@ from tastemaker.errors import UserError
 from tastemaker.eventlog.log import EventLog, Snapshot, open_log
 from tastemaker.jobs.arms import trained_arms
 from tastemaker.jobs.checks import Comparison, compare, require_finite
-from tastemaker.jobs.erase import blank_histories
+from tastemaker.jobs.erase import BAD_ROWS, blank_histories
 from tastemaker.jobs.logged_events import log_sources
 from tastemaker.jobs.shared_state import oldest_reach, state_in_use
 from tastemaker.jobs.summary import summarise
@@ -48,7 +48,7 @@ def run_training(settings: Settings, *, force: bool = False) -> dict[str, Any]:
         return {
             **summarise(recommender),
             "folder": str(folder),
-            "bad_rows": _save_bad_rows(recommender.data.bad_rows, folder / "bad_rows.jsonl"),
+            "bad_rows": _save_bad_rows(recommender.data.bad_rows, folder / BAD_ROWS),
             "list_change": comparison.list_change,
             "arms": versions,
             "warnings": list(dict.fromkeys(warnings)),

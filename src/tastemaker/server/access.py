@@ -37,6 +37,10 @@ class Access:
         names = ["localhost", "127.0.0.1", "::1", settings.host, *settings.allowed_hosts]
         self._hosts = {name.lower().encode() for name in names}
 
+    @property
+    def has_keys(self) -> bool:
+        return bool(self._read or self._write)
+
     def refusal(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> Refusal | None:
         if path in _PROBES:
             return None

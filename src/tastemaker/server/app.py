@@ -4,13 +4,15 @@ import gc
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
 from tastemaker.errors import UserError
 from tastemaker.server import operations, routes
+from tastemaker.server.access import Access
 from tastemaker.server.gate import Gate
 from tastemaker.server.service import PartlyDone, Service
 from tastemaker.server.upkeep import Upkeep
@@ -23,7 +25,7 @@ _PROBLEMS_SHOWN = 10
 def create_app(read_settings: Callable[[], Settings]) -> Gate:
     """The settings are read again with each new model, so that its arms and rules come with it."""
     settings = read_settings()
-    service = Service(settings)
+    access, service = Access(settings.server), Service(settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -40,11 +42,13 @@ def create_app(read_settings: Callable[[], Settings]) -> Gate:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.service = service
-    app.include_router(routes.router)
+    # The gate checks the keys; this only lets the docs ask for one.
+    bearer = Depends(HTTPBearer(auto_error=False, description="The read key, or the write key."))
+    app.include_router(routes.router, dependencies=[bearer] if access.has_keys else [])
     app.include_router(operations.router)
     app.exception_handler(RequestValidationError)(_invalid)
     app.exception_handler(UserError)(_refused)
-    return Gate(app, service, settings.server)
+    return Gate(app, service, access, settings.server.max_body)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:

@@ -18,7 +18,6 @@ from tastemaker.server.access import Access, Refusal
 from tastemaker.server.bodies import DEFAULT_N, MAX_N
 from tastemaker.server.routes import USER_LIST
 from tastemaker.server.service import Service
-from tastemaker.server_settings import ServerSettings
 
 _USER_LIST = re.compile(rf"/v1/users/(.{{1,{MAX_TEXT}}})/recommendations")
 _ONLY_N = re.compile(rb"(?:n=([1-9][0-9]{0,8}))?")
@@ -27,9 +26,9 @@ _UNFRAMED = (b"x-frame-options", b"DENY")
 
 
 class Gate:
-    def __init__(self, app: FastAPI, service: Service, settings: ServerSettings) -> None:
+    def __init__(self, app: FastAPI, service: Service, access: Access, max_body: int) -> None:
         self._app, self._service = app, service
-        self._access, self._max_body = Access(settings), int(settings.max_body)
+        self._access, self._max_body = access, max_body
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

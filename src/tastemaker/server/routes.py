@@ -2,8 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Path, Query, Request
-from fastapi.security import HTTPBearer
+from fastapi import APIRouter, Body, Depends, HTTPException, Path, Query, Request
 from pydantic_core import from_json
 
 from tastemaker.errors import UserError
@@ -14,12 +13,9 @@ from tastemaker.server.bodies import DEFAULT_N, MAX_N, Done, ItemList, Problem
 from tastemaker.server.service import Service
 
 USER_LIST = "/v1/users/{user_id:path}/recommendations"
-
-# The gate checks the keys; this only tells the docs about them.
-_KEY = HTTPBearer(auto_error=False, description="The read key or the write key, if the server has them.")
+_SIMILAR = "/v1/items/{item_id:path}/similar"
 
 router = APIRouter(
-    dependencies=[Depends(_KEY)],
     responses={
         "4XX": {"model": Problem, "description": "A mistake in the request"},
         503: {"model": Problem, "description": "The state or a published place cannot be reached"},
@@ -75,10 +71,17 @@ def list_for_a_request(service: Served, body: bodies.ListRequest) -> Any:
     return service.recommend(body.user_id, n, rules, body.history)  # type: ignore[arg-type]
 
 
-@router.get("/v1/items/{item_id:path}/similar", response_model=ItemList, tags=["Read"])
+@router.get(_SIMILAR, response_model=ItemList, tags=["Read"])
 def similar_items(service: Served, item_id: PathId, rules: QueryRules, n: Length = DEFAULT_N) -> Any:
     """Items like this one. An unknown item gets the popular list."""
     return service.similar(item_id, n, rules)
+
+
+@router.delete(USER_LIST, include_in_schema=False)
+@router.put(_SIMILAR, include_in_schema=False)
+def only_get() -> None:
+    """An id may hold a slash, so these would otherwise pass for writes to a longer id."""
+    raise HTTPException(405, headers={"Allow": "GET"})
 
 
 @router.post("/v1/events", response_model=bodies.EventReceipt, tags=["Write"])

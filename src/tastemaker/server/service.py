@@ -70,6 +70,7 @@ class Service:
         self.state, self.metrics = state_of(settings), Metrics()
         self.exposures = deque[Row](maxlen=_WAITING_EXPOSURES)
         self._changes = ItemChanges()
+        self._last_similar: str | None = None
         self.load(settings)
 
     def load(self, settings: Settings) -> None:
@@ -77,6 +78,8 @@ class Service:
         edition = Edition.load(settings)
         for model in (edition.main, *edition.arms.values()):
             self.stocked(model).plan()
+        if self._last_similar:  # Their index takes memory, so it is built only where it is used.
+            edition.main.stock.trained.similar_items(self._last_similar)
         self.edition = edition
 
     def recommend(
@@ -99,7 +102,7 @@ class Service:
         return body
 
     def similar(self, item_id: str, n: int, rules: Rules | None) -> dict[str, Any]:
-        recommender = self.stocked(self.edition.main)
+        recommender, self._last_similar = self.stocked(self.edition.main), item_id
         return list_body(recommender.similar_items(item_id, n, rules=rules), recommender.version)
 
     def since_training(self, model: LiveModel, user_id: str) -> UserState:
@@ -112,8 +115,10 @@ class Service:
 
     def stocked(self, model: LiveModel, revision: int | None = None) -> Recommender:
         """The model under the latest changes to items. Knowing their revision saves asking the state."""
-        if revision != self._changes.revision:
-            with suppress(StateUnavailable):
+        with suppress(StateUnavailable):
+            if revision is None:  # This read gives up on a stalled Redis much sooner than `items` does.
+                revision = self.state.user("", model.reach).items_revision
+            if revision != self._changes.revision:
                 self._changes = self.state.items()
         return model.stock.under(self._changes)
 
