@@ -106,6 +106,17 @@ def test_a_saved_evaluation_can_be_shown(browser, folder, tmp_path):
         read_evaluation(saved)
 
 
+def test_the_automatic_choice_shows_its_trials_and_owns_up_to_hindsight(browser, tmp_path):
+    pq.write_table(tastes(), log := tmp_path / "log.parquet")
+    tm.train(log, "auto", settings={"model.models": ["popular", "item-knn"]}).save(tmp_path / "model")
+    page = opened(
+        browser, report_on_folder(tmp_path / "model", compose_settings(None, {"source.path": log})).html
+    )
+    drawn = page.locator(".card", has_text="The automatic choice").locator("text").all_text_contents()
+    assert {"popular", "item-knn"} <= set(drawn)
+    assert "flatters" in page.inner_text("#comparison")
+
+
 def test_a_source_that_has_gone_costs_only_the_comparison(folder):
     report = report_on_folder(folder / "model", compose_settings(None, {"source.path": folder / "gone.csv"}))
     assert "gone.csv" in report.notes[0]

@@ -24,6 +24,10 @@ _HOW_TO_COMPARE = (
     "To test this model on held-out events, give the report its source with --events SOURCE, or the output "
     "of `tastemaker evaluate --json` with --evaluation FILE."
 )
+_CHOSEN_IN_HINDSIGHT = (
+    "Its settings were chosen with the test's events in view, which flatters it. "
+    "`tastemaker evaluate` chooses without them."
+)
 
 
 class Report(NamedTuple):
@@ -56,6 +60,8 @@ def report_on_folder(folder: Path, settings: Settings, evaluation: Evaluation | 
                 evaluation, notes = _compared(events, settings)
                 volume = events_by_day(events)
                 notes = notes or [f"For the test, the model was trained again on {_name_of(events)}."]
+                if evaluation and recommender.snapshot.notes.get("choice", {}).get("trials"):
+                    notes.append(_CHOSEN_IN_HINDSIGHT)
         except UserError as error:
             volume, notes = None, [f"The events could not be read again, so nothing was tested. {error}"]
         return _page(recommender, subject, evaluation, volume, notes)

@@ -9,6 +9,7 @@ from tastemaker.recommender.recommender import Recommender
 from tastemaker.report import charts, facts
 from tastemaker.report.charts import Interval, Tone
 from tastemaker.report.pages import render
+from tastemaker.tuning.validation import DEPTH
 
 _VERDICTS: dict[str, Tone] = {
     "better": "good",
@@ -100,4 +101,15 @@ def _tone(estimate: Estimate) -> Tone:
 
 
 def _choice(choice: dict[str, Any] | None) -> dict[str, Any] | None:
-    return None
+    if choice is None:
+        return None
+    trials = [
+        Interval(
+            trial["model"]["name"],
+            trial["score"],
+            (trial["score"] - trial["margin"], trial["score"] + trial["margin"]),
+            "good" if trial["model"] == choice["model"] else "muted",
+        )
+        for trial in choice["trials"]
+    ]
+    return choice | {"chart": trials and charts.interval_chart(trials, f"NDCG@{DEPTH}", width=charts.FULL)}
