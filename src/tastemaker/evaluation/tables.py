@@ -30,8 +30,8 @@ class Table(NamedTuple):
 
 def headline(evaluation: Evaluation) -> str:
     text = (
-        f"Tested on {evaluation.tested_on}.\n{evaluation.users:,} users, {evaluation.pairs:,} likes, "
-        f"lists of {evaluation.k}. ± spans the {100 * evaluation.confidence:g}% interval."
+        f"Tested on {evaluation.tested_on}.\nUsers: {evaluation.users:,}. Likes: {evaluation.pairs:,}. "
+        f"Lists of {evaluation.k}. ± spans the {100 * evaluation.confidence:g}% interval."
     )
     chosen = evaluation.settings.get("auto")
     return f"{text} auto chose {chosen['name']}." if chosen else text

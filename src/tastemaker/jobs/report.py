@@ -20,10 +20,7 @@ from tastemaker.report.run import run_page
 from tastemaker.resources import limited_to
 from tastemaker.settings import Settings
 
-_HOW_TO_COMPARE = (
-    "To test this model on held-out events, give the report its source with --events SOURCE, or the output "
-    "of `tastemaker evaluate --json` with --evaluation FILE."
-)
+_HOW_TO_COMPARE = "To test this model on held-out events too, run the report with --events SOURCE."
 _CHOSEN_IN_HINDSIGHT = (
     "Its settings were chosen with the test's events in view, which flatters it. "
     "`tastemaker evaluate` chooses without them."

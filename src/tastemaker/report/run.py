@@ -43,7 +43,7 @@ def run_page(
         tail_chart=charts.line_chart({"": tail.points}, "Item, by rank", "Users", log=True, width=width),
         has_events=bool(volume),
         daily_chart=daily and charts.daily_chart(daily, "Events" if volume else "Pairs"),
-        loss_chart=losses and charts.line_chart(losses, "Iteration", "Loss"),
+        loss_chart=losses and charts.line_chart(losses, "Iteration", "Loss", width=charts.FULL),
         settings=_settings(summary["model"]),
         comparison=evaluation and _comparison(evaluation),
         choice=_choice(recommender.snapshot.notes.get("choice")),
