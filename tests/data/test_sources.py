@@ -41,6 +41,7 @@ TIMES += [
         "Export of events,,,\n\n" + CLEAN + ",,,\n\nNA,c,NULL,1\n",
         CLEAN.replace("user_id,item_id,time", "用户ID,商品ID,时间"),
         CLEAN.replace("\n1,", "\n1.0,").replace("\n2,", "\n2.0,"),
+        CLEAN.replace("time", "date,time").replace(" 10", ",10"),
         CLEAN + CLEAN.partition("\n")[0],
         *(CLEAN.replace("2026-01-31 10:00:00", time) for time in TIMES),
     ],
@@ -54,11 +55,12 @@ def test_a_file_as_people_save_it(tmp_path, text):
     ("text", "encoding", "key", "value"),
     [
         (CLEAN.replace("2026-01-31 10:00:00", "03/04/2026"), "utf-8", "date_format", "%d/%m/%Y"),
+        (CLEAN.replace("2026-01-31 10:00:00", "26-01-31"), "utf-8", "date_format", "%y-%m-%d"),
         (CLEAN.replace("1.5", '"1,500"'), "utf-8", "decimal", ","),
         (CLEAN.replace("user_id", "用户"), "gbk", "encoding", "gbk"),
         (CLEAN + ",x,,\n" * 20_000 + ",é,,\n", "cp1252", "encoding", "cp1252"),
     ],
-    ids=["dates", "numbers", "gbk", "late accent"],
+    ids=["dates", "short years", "numbers", "gbk", "late accent"],
 )
 def test_an_ambiguous_file_names_the_setting(tmp_path, text, encoding, key, value):
     path = saved(tmp_path, text, encoding=encoding)

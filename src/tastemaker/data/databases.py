@@ -16,6 +16,7 @@ from tastemaker.data.workspace import Workspace, first_line, literal
 from tastemaker.errors import UserError, needs_extra
 
 DIALECTS = {"mysql": "mysql", "mariadb": "mysql", "postgres": "postgresql", "postgresql": "postgresql"}
+DRIVERS = {"mysql": "mysql+pymysql", "postgresql": "postgresql+psycopg"}
 BATCH_ROWS = 250_000
 
 
@@ -35,6 +36,7 @@ class DatabaseTable(Table):
         parts = (location.table or "").split(".")
         query = location.query and f"({location.query.strip().rstrip(';')}\n) AS chosen"
         self._from = query or ".".join(map(self._quoted, parts))
+        self._try_login()
         self._preview = self._copy(f"SELECT * FROM {self._from} LIMIT {SAMPLE_SIZE}")
         self._copied: tuple[float, str] | None = None
         if space.value(f"SELECT count(*) FROM ({self._preview})") < SAMPLE_SIZE:
@@ -67,6 +69,8 @@ class DatabaseTable(Table):
 
     def _as_stored(self, time: Field, seconds: int) -> str | None:
         """A literal to compare the column with. None if its values do not sort by time."""
+        if time.name not in self.fields:
+            return None
         if unit := self._ticks_a_second(time):
             return str(seconds * unit)
         is_iso = all(re.match(r"\d{4}-\d\d-\d\d", cell) for cell in self.sample(time))
@@ -82,6 +86,18 @@ class DatabaseTable(Table):
     def _quoted(self, name: str) -> str:
         mark = '"' if self._url.startswith("postgresql") else "`"
         return mark + name.replace(mark, mark * 2) + mark
+
+    def _try_login(self) -> None:
+        """connectorx would retry a wrong password or port for half a minute."""
+        scheme, _, rest = self._url.partition("://")
+        if scheme == "sqlite" or "?" in rest:  # Its options are not the drivers'.
+            return
+        with needs_extra("sql"):
+            import sqlalchemy
+
+            engine = sqlalchemy.create_engine(f"{DRIVERS[scheme]}://{rest}", poolclass=sqlalchemy.NullPool)
+        with self._reporting_errors():
+            engine.connect().close()
 
     def _copy(self, query: str) -> str:
         with needs_extra("sql"):

@@ -99,7 +99,7 @@ class Events:
             as_of = self.as_of if needs_end else None
             # What must stay hidden is looked for in all of history.
             since = None if scoring.hide_seen else self.recipe.window_start(as_of)
-            counted = tally(space, self._rows(since), self.recipe, as_of)
+            counted = tally(space, self._rows(since), self.recipe, as_of, has_actions=self.has_actions)
             pairs, rare = without_rare(space, counted.pairs, self.recipe)
             rows, bad_rows = account_for_rows(
                 self.feeds, self.admission, since, counted.read, counted.dropped | rare

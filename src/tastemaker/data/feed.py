@@ -1,5 +1,6 @@
 """One source's rows in the canonical columns, each with its score or the reason that it has none."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import LARGEST_SCORE, Recipe, action_name, action_sql
 from tastemaker.data.settings import CatalogSource, Source
 from tastemaker.data.table import Field, Table
-from tastemaker.data.times import as_time
+from tastemaker.data.times import as_time, find_time
 from tastemaker.data.values import BLANKS, INTEGERS, as_id, as_number, as_text, lost_digits
 from tastemaker.data.workspace import first_line, literal, literals, quoted
 from tastemaker.errors import UserError, did_you_mean
@@ -35,7 +36,7 @@ class Feed:
     def __init__(self, table: Table, source: Source, recipe: Recipe, known_users: str | None = None) -> None:
         self.table, self.source, self.recipe, self.known_users = table, source, recipe, known_users
         self.user, self.item = self._required("user"), self._required("item")
-        self.time, self.event_id = table.find("time"), table.find("event_id")
+        self.time, self.event_id = find_time(table), table.find("event_id")
         self.action = None if source.fixed_action else table.find("action")
         if self.user == self.item:
             raise UserError(f"The user and the item are both column '{self.user.name}' of {table.name}.")
@@ -117,7 +118,13 @@ class Feed:
     @cached_property
     def _action(self) -> str:
         if self.action:
-            return action_sql(as_text(self.table, self.action))
+            cleaned = action_sql(as_text(self.table, self.action))
+            if not self.table.hand_written or self.action.type.id != "varchar":
+                return cleaned
+            # Comparing with the few spellings known to be clean is cheaper than cleaning every cell.
+            clean = sorted({c for c in self.table.sample(self.action) if re.fullmatch("[a-z_]+", c)})[:8]
+            is_clean = " OR ".join(f"{self.action.sql} = {literal(one)}" for one in clean) or "false"
+            return f"CASE WHEN {is_clean} THEN {self.action.sql} ELSE {cleaned} END"
         fixed = self.source.fixed_action
         return literal(action_name(fixed)) if fixed else "CAST(NULL AS VARCHAR)"
 

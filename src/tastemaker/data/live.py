@@ -1,6 +1,7 @@
 """Score events as they arrive, by the recipe that training used."""
 
 import threading
+from functools import lru_cache
 
 import duckdb
 import pyarrow as pa
@@ -10,6 +11,8 @@ from tastemaker.data.expressions import field_name
 from tastemaker.data.recipe import LARGEST_SCORE, Recipe, action_sql
 from tastemaker.data.settings import Scoring
 from tastemaker.data.workspace import ArrowStream, connect, quoted
+
+SCORED = pa.schema({"score": pa.float64(), "hides": pa.bool_()})
 
 
 class LiveScorer:
@@ -22,7 +25,7 @@ class LiveScorer:
         self._recipe = Recipe.parse(self._connection, scoring)
         self._as_of = as_of
         self._lock = threading.Lock()
-        self._queries: dict[pa.Schema, str] = {}
+        self._statement = lru_cache(maxsize=64)(self._parse)
 
     def __call__(self, events: pa.Table) -> pa.Table:
         """`score` (null if the event does not count) and `hides` for each row, in order.
@@ -30,25 +33,22 @@ class LiveScorer:
         The table has `action`, perhaps `timestamp` (a timestamp, or epoch seconds), and any other fields.
         """
         with self._lock:
-            if events.schema not in self._queries:
-                self._queries = {
-                    **dict(list(self._queries.items())[-31:]),
-                    events.schema: self._query(events),
-                }
             self._connection.register("arrivals", ArrowStream(events))
-            return self._connection.sql(self._queries[events.schema]).to_arrow_table()
+            rows = self._connection.execute(self._statement(events.schema)).fetchall()
+        return pa.table([[row[0] for row in rows], [row[1] for row in rows]], schema=SCORED)
 
-    def _query(self, events: pa.Table) -> str:
-        recipe, present = self._recipe, events.column_names
-        relation: duckdb.DuckDBPyRelation = self._connection.from_arrow(ArrowStream(events))
-        kinds = {name: kind.id for name, kind in zip(relation.columns, relation.types, strict=True)}
+    def _parse(self, schema: pa.Schema) -> duckdb.Statement:
+        return self._connection.extract_statements(self._query(schema))[0]
+
+    def _query(self, schema: pa.Schema) -> str:
+        recipe, present = self._recipe, schema.names
         wanted = {column.lower(): column for one in recipe.expressions for column in one.columns}
         found = {column: named(column, present) for column in wanted.values()}
         lacking = [c for one in recipe.expressions for c in one.columns if found[wanted[c.lower()]] is None]
-        numbers = [c for c, name in found.items() if name and _is_number(events.schema.field(name).type)]
+        numbers = [c for c, name in found.items() if name and _is_number(schema.field(name).type)]
         time = "NULL"
         if "timestamp" in present:
-            is_moment = kinds["timestamp"].startswith("timestamp")
+            is_moment = pa.types.is_timestamp(schema.field("timestamp").type)
             time = 'epoch_us("timestamp") // 1000000' if is_moment else 'CAST("timestamp" AS BIGINT)'
         fields = "".join(
             f", {quoted(n) if n else 'NULL'} AS {quoted(field_name(c))}" for c, n in found.items()

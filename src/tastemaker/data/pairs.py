@@ -18,7 +18,7 @@ class Tally:
     table: str
 
 
-def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None) -> Tally:
+def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None, *, has_actions: bool) -> Tally:
     """`as_of` is None when it is not yet known; nothing in the recipe depends on it then."""
     start = recipe.window_start(as_of)
     is_bounded = start is not None or recipe.scoring.as_of is not None
@@ -39,6 +39,12 @@ def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None) -> T
         SELECT *, reason IS NULL OR (hides AND ({still_hides})) AS paired,
             CASE WHEN reason IS NULL THEN {recipe.decayed("score", as_of)} END AS worth
         FROM (SELECT *, coalesce(dropped, {late}) AS reason FROM ({events}))"""
+    # Each aggregate widens the hash table, so none is kept that the recipe already answers.
+    is_count = not has_actions and recipe.gives_whole_numbers
+    hide_seen, weighted = recipe.scoring.hide_seen, set(recipe.weights)
+    is_plain = isinstance(hide_seen, bool) and weighted.isdisjoint(IMPRESSIONS + SEARCHES)
+    likes = "count(*)" if is_count or recipe.always_likes else "count(CASE WHEN worth > 0 THEN true END)"
+    clicks = f"count(CASE WHEN {is_one_of(CLICKS)} THEN true END)" if has_actions else "0"
     table = space.store(
         "tally",
         f"""
@@ -47,11 +53,11 @@ def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None) -> T
                 THEN item_id END AS item_id,
             reason,
             count(*) AS n,
-            CAST({recipe.total("worth")} AS FLOAT) AS total,
-            bool_or(hides) AS hidden,
+            CAST({"count(*)" if is_count else recipe.total("worth")} AS FLOAT) AS total,
+            {hide_seen if is_plain else "bool_or(hides)"} AS hidden,
             max(CASE WHEN worth > 0 THEN CAST(time AS UINTEGER) END) AS last_seen,
-            count(CASE WHEN worth > 0 THEN true END) AS likes,
-            count(CASE WHEN {is_one_of(CLICKS)} THEN true END) AS clicks
+            CAST(least({likes}, 65535) AS USMALLINT) AS likes,
+            {clicks} AS clicks
         FROM ({judged}) GROUP BY 1, 2, 3""",
     )
     counts = space.rows(f"SELECT reason, sum(n), count(user_id) FROM {table} GROUP BY 1 ORDER BY 1")

@@ -125,7 +125,13 @@ class Recipe:
     def gives_whole_numbers(self) -> bool:
         weights = self.scoring.weights.values()
         plain = self.score is None and self.scoring.half_life_days is None
-        return plain and all(not isinstance(weight, str) and weight == int(weight) for weight in weights)
+        return plain and all(not isinstance(w, str) and w == int(w) and abs(w) < 2**20 for w in weights)
+
+    @property
+    def always_likes(self) -> bool:
+        """Whether every event that counts shows interest."""
+        weights = self.scoring.weights.values()
+        return self.gives_whole_numbers and bool(weights) and all(float(weight) >= 0 for weight in weights)
 
     def total(self, score: str) -> str:
         """An aggregate that adds scores as integers, so that row order cannot change the sum.
@@ -133,9 +139,9 @@ class Recipe:
         Fractions keep nine decimals, which makes 0.1 + 0.2 - 0.3 exactly nothing. Small scores keep
         eighteen and round away from zero, so that none vanishes.
         """
-        whole = f"CAST(sum(CAST(trunc({score}) AS BIGINT)) AS DOUBLE)"
         if self.gives_whole_numbers:
-            return whole
+            return f"sum({score})"  # Doubles add small whole numbers exactly.
+        whole = f"CAST(sum(CAST(trunc({score}) AS BIGINT)) AS DOUBLE)"
         fraction = (
             f"CASE WHEN abs({score}) >= 1e-2 "
             f"THEN CAST(({score} - trunc({score})) * 1e9 AS BIGINT) * 1000000000 "

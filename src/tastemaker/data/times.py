@@ -3,6 +3,9 @@
 import re
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from duckdb.sqltypes import VARCHAR
+
+from tastemaker.data.columns import usual
 from tastemaker.data.table import Field, Table
 from tastemaker.data.values import INTEGERS, NUMBERS, as_text
 from tastemaker.data.workspace import literal, literals
@@ -28,6 +31,18 @@ def zone_of(name: str, section: str = "source") -> ZoneInfo:
         raise UserError(f"{section}.timezone: '{name}' is not a zone. Write one like Europe/Paris.") from None
 
 
+def find_time(table: Table) -> Field | None:
+    """The time column. One that holds only the clock is joined to the date beside it."""
+    field = table.find("time")
+    if not field or field.type.id not in ("varchar", "time"):
+        return field
+    date = usual(["date", "day", "日期"], list(table.fields))
+    if not date or not _mostly(r"\d\d?:\d\d[\d:.]*( [AP]M)?", table.sample(field)):
+        return field
+    both = f"concat_ws(' ', {as_text(table, table.fields[date])}, {as_text(table, field)})"
+    return Field(f"{date} and {field.name}", both, VARCHAR)
+
+
 def as_time(table: Table, field: Field) -> str:
     """Null where blank or unreadable."""
     if field.type.id == "timestamp with time zone":
@@ -46,16 +61,19 @@ def as_time(table: Table, field: Field) -> str:
         return _local(table, f"try(make_timestamp(CAST(round(({days}) * 86400) AS BIGINT) * 1000000))")
     if field.type.id in INTEGERS:
         return _epoch(f"TRY_CAST({field.sql} AS BIGINT)")
-    number = field.sql if field.type.id in NUMBERS else f"TRY_CAST({text} AS DOUBLE)"
+    number = field.sql if field.type.id in NUMBERS else f"TRY_CAST(CAST({field.sql} AS VARCHAR) AS DOUBLE)"
     epoch = _epoch(f"TRY_CAST(floor({number}) AS BIGINT)")
     if field.type.id in NUMBERS:
         return epoch
     if _mostly(r"\d+(\.\d*)?", cells):
-        return f"coalesce({epoch}, {_iso(table, text)})"
+        quick = f"CASE WHEN strlen({field.sql}) = 10 THEN TRY_CAST({field.sql} AS BIGINT) END"
+        return f"coalesce({quick}, {epoch}, {_iso(table, text)})"
     if _mostly(r"\d{4}-\d\d-\d\d([T ][\d:.]+ ?(Z|UTC|[-+][\d:]+)?)?", cells):
-        return f"coalesce({_iso(table, text)}, {_spelt_out(table, text, UNAMBIGUOUS)}, {epoch})"
+        is_usual = f"strlen({field.sql}) = 19 AND prefix({field.sql}, '20')"
+        quick = f"CASE WHEN {is_usual} THEN {_local(table, f'TRY_CAST({field.sql} AS TIMESTAMP)')} END"
+        return f"coalesce({quick}, {_iso(table, text)}, {_spelt_out(table, text, UNAMBIGUOUS)}, {epoch})"
     order = _day_month_order(table, field, cells)
-    return f"coalesce({_spelt_out(table, text, order + UNAMBIGUOUS, cells)}, {_iso(table, text)})"
+    return f"coalesce({_spelt_out(table, text, order + UNAMBIGUOUS, cells)}, {_iso(table, text)}, {epoch})"
 
 
 def _mostly(pattern: str, cells: list[str]) -> bool:
@@ -121,6 +139,11 @@ def _day_month_order(table: Table, field: Field, cells: list[str]) -> tuple[str,
     example = next((cell for cell in cells if re.match(pattern, cell)), None)
     if example is None:
         return ()
+    if re.match(r"\d\d-\d\d-\d\d\b", example):
+        raise UserError(
+            f"In column '{field.name}' of {table.name}, '{example}' could start with the year or the day. "
+            f"Say which, such as: --set '{table.section}.date_format=%y-%m-%d'."
+        )
     first, second = (
         f"TRY_CAST(regexp_extract({as_text(table, field)}, '{pattern}', {n}) AS INT)" for n in (1, 2)
     )

@@ -29,7 +29,7 @@ def literals(texts: Iterable[object]) -> str:
     return ", ".join(map(literal, texts))
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].split(" Error: ", 1)[-1]
 
 
