@@ -44,7 +44,8 @@ def test_defaults_ignore_impressions_and_count_dislikes_against():
 
 
 def test_every_dropped_row_has_a_reason(tmp_path):
-    rows = "1,a,view,2026-01-01\n,a,view,2026-01-01\n1,a,view,soon\n1,a,wave,2026-01-01\n1,z,view,2026-01-01\n1,a\n"
+    rows = "1,a,view,2026-01-01\n,a,view,2026-01-01\n1,a,view,soon\n"
+    rows += "1,a,wave,2026-01-01\n1,z,view,2026-01-01\n1,a\n"
     path, catalog = (
         saved(tmp_path, "user,item,action,time\n" + rows),
         saved(tmp_path, "id\na\nb\n", "items.csv"),

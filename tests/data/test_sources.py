@@ -211,5 +211,6 @@ def test_real_data_loads(real_data):
 
 
 def test_reading_a_file_leaves_pandas_unimported(tmp_path):
-    script = "import sys; from tests.data.reading import read; read(sys.argv[1]); assert 'pandas' not in sys.modules"
+    script = "import sys; from tests.data.reading import read; read(sys.argv[1]); "
+    script += "assert 'pandas' not in sys.modules"
     subprocess.run([sys.executable, "-c", script, saved(tmp_path, CLEAN)], check=True)
