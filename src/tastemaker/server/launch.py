@@ -1,6 +1,7 @@
 """Start the workers. The supervisor loads no model, so it costs little time or memory."""
 
 import json
+import multiprocessing
 import os
 import signal
 import sys
@@ -49,11 +50,9 @@ def run(launch: Launch) -> None:
     with TemporaryDirectory(prefix="tastemaker-") as scratch:
         os.environ.update({_LAUNCH: json.dumps(launch), _SCRATCH: scratch})
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # The workers are the parallelism.
-        try:
-            _supervise(settings.server)
-        finally:
-            if (failure := Path(scratch, _FAILURE)).exists():
-                raise UserError(failure.read_text())
+        _supervise(settings.server)
+        if (failure := Path(scratch, _FAILURE)).exists():
+            raise UserError(failure.read_text())
 
 
 def _supervise(settings: ServerSettings) -> None:
@@ -69,7 +68,7 @@ def _supervise(settings: ServerSettings) -> None:
         server_header=False,
         timeout_keep_alive=75,  # Longer than a proxy's own, so that the proxy closes first.
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-        timeout_worker_healthcheck=60,  # The first start on a machine compiles the kernels.
+        timeout_worker_healthcheck=15,  # A worker that is compiling kernels answers slowly.
     )
 
 
@@ -79,5 +78,9 @@ def worker() -> "Gate":
             from tastemaker.server.app import create_app
         return create_app(Launch(*json.loads(os.environ[_LAUNCH])).settings)
     except (UserError, OSError) as error:
-        Path(os.environ[_SCRATCH], _FAILURE).write_text(str(error))  # For the supervisor to report, once.
-        sys.exit(STARTUP_FAILURE)
+        if multiprocessing.parent_process() is None:
+            raise
+        draft = Path(os.environ[_SCRATCH], f"{_FAILURE}.{os.getpid()}")
+        draft.write_text(str(error))
+        draft.replace(draft.with_name(_FAILURE))  # For the supervisor to report, once.
+        os._exit(STARTUP_FAILURE)  # It would take a slow exit for a hang, and wait.
