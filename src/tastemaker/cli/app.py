@@ -10,14 +10,18 @@ from tastemaker.cli import console, experiment
 from tastemaker.cli.demo import demo
 from tastemaker.cli.erase import erase
 from tastemaker.cli.evaluate import evaluate
+from tastemaker.cli.explain import explain
 from tastemaker.cli.ingest import ingest
 from tastemaker.cli.init import init
+from tastemaker.cli.inspect import inspect
+from tastemaker.cli.publish import publish
 from tastemaker.cli.recommend import recommend, similar
 from tastemaker.cli.report import report
 from tastemaker.cli.rollback import rollback
 from tastemaker.cli.serve import serve
 from tastemaker.cli.status import status
 from tastemaker.cli.train import train
+from tastemaker.cli.tune import tune
 from tastemaker.errors import UserError
 
 app = Typer(
@@ -25,13 +29,14 @@ app = Typer(
 )
 
 for panel, commands in {
-    "Start": (demo, init),
-    "Learn": (train, evaluate, report,),
-    "Recommend": (recommend, similar),
-    "Operate": (serve, status, rollback, erase),
+    "Start": (demo, init, inspect),
+    "Learn": (train, tune, evaluate, report),
+    "Recommend": (recommend, similar, explain),
+    "Operate": (publish, serve, ingest, status, rollback, erase),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(experiment.app, name="experiment", rich_help_panel="Operate")
 
 
 def _print_version(asked: bool) -> None:

@@ -68,7 +68,7 @@ def recommend(
         return
     if user is not None and recommender.data.users.find(user) < 0:
         err.print(plain(f"The model has no user '{user}'."))
-    items = recommender.recommend(user, n, history=_split(history), rules=rules)
+    items = recommender.recommend(user, n, history=split_ids(history), rules=rules)
     _show(recommender, items, ("user_id", user or "", "item_id"), to, compact, as_json)
 
 
@@ -158,9 +158,13 @@ def _rules(
     changes = split_overrides(overrides)
     if other := [key for key in changes if not key.startswith("rules.")]:
         raise UserError(f"Only rules.* can be set here. To change {other[0]}, train again.")
-    flags = {"rules.categories": categories or None, "rules.deny": _split(deny), "rules.allow": _split(allow)}
+    flags = {
+        "rules.categories": categories or None,
+        "rules.deny": split_ids(deny),
+        "rules.allow": split_ids(allow),
+    }
     return compose_settings(None, flags | changes).rules
 
 
-def _split(ids: str | None) -> list[str] | None:
+def split_ids(ids: str | None) -> list[str] | None:
     return None if ids is None else [one.strip() for one in ids.split(",")]

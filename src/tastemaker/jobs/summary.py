@@ -25,6 +25,7 @@ def summarise(recommender: Recommender) -> dict[str, Any]:
         "pairs": int(np.count_nonzero(liked)),
         "repeat_rate": float(1 - np.count_nonzero(liked) / max(events, 1)),
         "losses": learned["losses"].tolist() if "losses" in learned else [],
+        "choice": recommender.snapshot.notes.get("choice"),
         "lists": _list_health(recommender),
     }
 

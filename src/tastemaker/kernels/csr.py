@@ -33,7 +33,7 @@ class Csr(NamedTuple):
 
     @property
     def lengths(self) -> Array:
-        return self.indptr[1:] - self.indptr[:-1]  # type: ignore[no-any-return]
+        return self.indptr[1:] - self.indptr[:-1]
 
     def with_data(self, data: Array) -> "Csr":
         return Csr(self.indptr, self.indices, data.astype(np.float32, copy=False), self.shape)
@@ -60,6 +60,14 @@ class Csr(NamedTuple):
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         starts = starts_of(lengths)
         return starts, np.repeat(self.indptr[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+
+    def span(self, rows: slice) -> "Csr":
+        """Consecutive rows, without copying their entries."""
+        starts = self.indptr[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        return Csr(
+            starts - starts[0], self.indices[entries], self.data[entries], (len(starts) - 1, self.shape[1])
+        )
 
     def take(self, rows: Array) -> "Csr":
         starts, entries = self.entries_of(rows)

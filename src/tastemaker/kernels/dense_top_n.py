@@ -13,12 +13,12 @@ from tastemaker.arrays import Array, Floats, Mask
 from tastemaker.kernels import pool
 from tastemaker.kernels.compiling import kernel, part
 from tastemaker.kernels.cpu import SIMD
-from tastemaker.kernels.memory import plain
+from tastemaker.kernels.memory import padded, plain
 from tastemaker.kernels.quantise import PackedItems, PackedUsers, pack_users
 from tastemaker.kernels.screen import BLOCK, screen_one, screen_tile
 from tastemaker.kernels.selection import (
     NOTHING,
-    Exclusions,
+    Pairs,
     Ranked,
     close,
     crowded_at,
@@ -73,7 +73,7 @@ def dense_top_n(
     mask = np.zeros(0, np.bool_) if allowed is None else plain(allowed, np.bool_)
 
     def rank(rows: slice) -> None:
-        packed, excluded = pack_users(users[rows], items), Exclusions.of(exclude, rows)
+        packed, excluded = pack_users(users[rows], items), Pairs.of(exclude, rows)
         count = len(packed.factors)
         search = _Search(
             keys=np.empty((count, crowded + BLOCK), np.int64),
@@ -95,11 +95,36 @@ def dense_top_n(
     return ranked
 
 
+def dense_pairs(users: Array, items: PackedItems, pairs: Any) -> Floats:
+    """The scores of the entries of `pairs`, a CSR matrix with a row for each user."""
+    scores = np.empty(len(pairs.indices), np.float32)
+
+    def score(rows: slice) -> None:
+        starts, columns = Pairs.of(pairs, rows)
+        # A row's last group runs over into the next row's entries, which are then written again.
+        roomy, dots = (
+            np.append(columns, np.zeros(GROUP, np.uint32)),
+            np.empty(len(columns) + GROUP, np.float32),
+        )
+        _score_pairs(padded(users[rows]), items.factors, Pairs(starts, roomy), dots)
+        scores[pairs.indptr[rows.start] : pairs.indptr[rows.stop]] = dots[:-GROUP] * items.weights[columns]
+
+    pool.run(score, pool.even_spans(len(users), 1024))
+    return scores
+
+
+@kernel
+def _score_pairs(users: Floats, items: Floats, pairs: Pairs, dots: Floats) -> None:
+    for user in range(len(users)):
+        for at in range(pairs.starts[user], pairs.starts[user + 1], GROUP):
+            row_dots(items, pairs.columns, at, users[user], dots)
+
+
 @kernel
 def _search(
     users: PackedUsers,
     items: PackedItems,
-    excluded: Exclusions,
+    excluded: Pairs,
     allowed: Mask,
     n: int,
     most: int,

@@ -107,7 +107,7 @@ def _measure(factors: Floats, norms: Array, peaks: Array) -> None:
 
 
 @vectorised
-def _norm_and_peak(vector: Floats) -> tuple[float, float]:
+def _norm_and_peak(vector: Floats) -> tuple[float, np.float32]:
     squares, peak = 0.0, np.int32(0)
     for at in range(len(vector)):
         squares += np.float64(vector[at]) * np.float64(vector[at])

@@ -28,14 +28,14 @@ class Ranked(NamedTuple):
         return cls(np.empty((rows, n), np.int32), np.empty((rows, n), np.float32))
 
 
-class Exclusions(NamedTuple):
-    """The columns that each row must not get, as the two index arrays of a CSR matrix."""
+class Pairs(NamedTuple):
+    """Some columns for each row, as the two index arrays of a CSR matrix."""
 
     starts: Array
     columns: Array
 
     @classmethod
-    def of(cls, matrix: Any, rows: slice) -> "Exclusions":
+    def of(cls, matrix: Any, rows: slice) -> "Pairs":
         if matrix is None:
             return cls(np.zeros(rows.stop - rows.start + 1, np.int64), np.zeros(0, np.uint32))
         starts = matrix.indptr[rows.start : rows.stop + 1]
@@ -109,6 +109,25 @@ def rank_into(ranked: Ranked, rows: slice, keys: Array, most: int, units: Array)
     """Sort each row's closed keys and write them out, multiplying scores by the row's unit."""
     keys[:, :most].sort(axis=1)
     _unpack(keys, most, units, ranked.indices[rows], ranked.scores[rows])
+
+
+def best_in_rows(indices: Indices, scores: Floats, n: int) -> Ranked:
+    """The best positive scores of each row, from candidates that are already scored."""
+    ranked, most = Ranked.empty(len(indices), n), min(n, indices.shape[1])
+    keys = np.empty(indices.shape, np.int64)
+    _select(plain(indices, np.int32), plain(scores, np.float32), most, keys)
+    rank_into(ranked, slice(None), keys, most, np.ones(len(keys)))
+    return ranked
+
+
+@kernel
+def _select(indices: Indices, scores: Floats, n: int, keys: Array) -> None:
+    for row in range(len(keys)):
+        count = 0
+        for at in range(keys.shape[1]):
+            keys[row, count] = key_of(scores[row, at], indices[row, at])
+            count += scores[row, at] > 0
+        close(keys[row], count, n, n)
 
 
 @kernel

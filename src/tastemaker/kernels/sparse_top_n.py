@@ -11,9 +11,9 @@ import numpy as np
 from tastemaker.arrays import Array, Floats, Mask
 from tastemaker.kernels import pool
 from tastemaker.kernels.compiling import kernel, part
-from tastemaker.kernels.memory import aligned_zeros, plain, round_up, unsigned
+from tastemaker.kernels.memory import aligned_zeros, plain, round_up
 from tastemaker.kernels.selection import (
-    Exclusions,
+    Pairs,
     Ranked,
     close,
     crowded_at,
@@ -38,7 +38,7 @@ class _Rows(NamedTuple):
     @classmethod
     def of(cls, matrix: Any, rows: slice) -> "_Rows":
         entries = slice(matrix.indptr[rows.start], matrix.indptr[rows.stop])
-        return cls(*Exclusions.of(matrix, rows), plain(matrix.data[entries], np.float32))
+        return cls(*Pairs.of(matrix, rows), plain(matrix.data[entries], np.float32))
 
 
 class PackedRows(NamedTuple):
@@ -47,6 +47,7 @@ class PackedRows(NamedTuple):
     n_columns: int
     sparse: _Rows
     dense: Floats
+    """The fullest rows, end to end."""
     dense_row: Array
     """Each row's place in `dense`, or -1."""
     weights: Floats
@@ -59,11 +60,21 @@ class _Work(NamedTuple):
     dense_values: Floats
     keys: Array
 
+    @classmethod
+    def for_(cls, right: PackedRows, candidates: int) -> "_Work":
+        return cls(
+            sums=aligned_zeros(right.weights.shape),
+            strip=np.empty(_STRIP, np.float32),
+            dense_starts=np.empty(len(right.dense) // len(right.weights), np.int64),
+            dense_values=np.empty(len(right.dense) // len(right.weights), np.float32),
+            keys=np.empty(candidates + _STRIP, np.int64),
+        )
+
 
 def pack_rows(matrix: Any, weights: Array | None = None) -> PackedRows:
     """Prepare to rank by `weights[column] * (left @ matrix)[row, column]`. Weights are not negative."""
     n_rows, n_columns = matrix.shape
-    width = round_up(n_columns, _STRIP)
+    width = round_up(max(n_columns, 1), _STRIP)
     fullest = np.flatnonzero(np.diff(matrix.indptr) > max(_DENSE_SHARE * n_columns, _STRIP))
     dense = aligned_zeros((len(fullest), width))
     for place, row in enumerate(fullest):
@@ -73,7 +84,7 @@ def pack_rows(matrix: Any, weights: Array | None = None) -> PackedRows:
     dense_row[fullest] = np.arange(len(fullest))
     padded_weights = aligned_zeros((width,))
     padded_weights[:n_columns] = 1 if weights is None else weights
-    return PackedRows(n_columns, _Rows.of(matrix, slice(0, n_rows)), dense, dense_row, padded_weights)
+    return PackedRows(n_columns, _Rows.of(matrix, slice(0, n_rows)), dense.ravel(), dense_row, padded_weights)
 
 
 def sparse_top_n(
@@ -92,25 +103,53 @@ def sparse_top_n(
 
     def rank(rows: slice) -> None:
         keys = np.empty((rows.stop - rows.start, most), np.int64)
-        work = _Work(
-            sums=aligned_zeros(right.weights.shape),
-            strip=np.empty(_STRIP, np.float32),
-            dense_starts=np.empty(len(right.dense), np.int64),
-            dense_values=np.empty(len(right.dense), np.float32),
-            keys=np.empty(crowded + _STRIP, np.int64),
-        )
-        _search(_Rows.of(left, rows), right, Exclusions.of(exclude, rows), mask, n, crowded, work, keys)
+        work = _Work.for_(right, crowded)
+        _search(_Rows.of(left, rows), right, Pairs.of(exclude, rows), mask, n, crowded, work, keys)
         rank_into(ranked, rows, keys, most, np.ones(len(keys)))
 
     pool.run(rank, pool.even_spans(left.shape[0], min(max(2**18 // most, 1), 256)), title)
     return ranked
 
 
+def sparse_pairs(left: Any, right: PackedRows, pairs: Any) -> Floats:
+    """The scores of the entries of `pairs`, a CSR matrix with a row for each of `left`'s."""
+    scores = np.empty(len(pairs.indices), np.float32)
+
+    def score(rows: slice) -> None:
+        own = scores[pairs.indptr[rows.start] : pairs.indptr[rows.stop]]
+        _score_pairs(_Rows.of(left, rows), right, Pairs.of(pairs, rows), _Work.for_(right, 0), own)
+
+    pool.run(score, pool.even_spans(left.shape[0], 256))
+    return scores
+
+
+@kernel
+def _score_pairs(left: _Rows, right: PackedRows, pairs: Pairs, work: _Work, scores: Floats) -> None:
+    starts, columns, _ = right.sparse
+    for row in range(len(left.starts) - 1):
+        touched, n_dense = _accumulate(left, row, right, work)
+        for entry in range(pairs.starts[row], pairs.starts[row + 1]):
+            column = pairs.columns[entry]
+            total = work.sums[column]
+            for at in range(n_dense):
+                total += work.dense_values[at] * right.dense[work.dense_starts[at] + column]
+            scores[entry] = total * right.weights[column]
+        if touched * LANES > right.n_columns:
+            for first in range(0, len(work.sums), LANES):
+                store(work.sums, first, splat(0))
+        else:
+            for entry in range(left.starts[row], left.starts[row + 1]):
+                middle = left.columns[entry]
+                if right.dense_row[middle] < 0:
+                    for at in range(np.uint64(starts[middle]), np.uint64(starts[middle + 1])):
+                        work.sums[columns[at]] = 0
+
+
 @kernel
 def _search(
     left: _Rows,
     right: PackedRows,
-    excluded: Exclusions,
+    excluded: Pairs,
     allowed: Mask,
     n: int,
     crowded: int,
@@ -136,13 +175,13 @@ def _search(
 
 @part
 def _accumulate(left: _Rows, row: int, right: PackedRows, work: _Work) -> tuple[int, int]:
-    """Add up the sparse rows that `row` names, and list the dense ones. Returns how many of each's entries."""
+    """Add up the sparse rows that `row` names, and list the dense ones. Returns (entries added, listed)."""
     starts, columns, values = right.sparse
     touched = n_dense = 0
     for entry in range(left.starts[row], left.starts[row + 1]):
         middle, value = left.columns[entry], left.values[entry]
         if right.dense_row[middle] >= 0:
-            work.dense_starts[n_dense] = right.dense_row[middle] * right.dense.shape[1]
+            work.dense_starts[n_dense] = right.dense_row[middle] * len(right.weights)
             work.dense_values[n_dense] = value
             n_dense += 1
         else:

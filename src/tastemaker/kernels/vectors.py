@@ -24,7 +24,7 @@ _FLOATS = ir.VectorType(F32, LANES)
 _FUSABLE = ("contract",)
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):
     pass
 
 
@@ -141,5 +141,5 @@ def _sum_each(builder: Builder, vectors: list[Value]) -> Value:
         ([0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]),
         ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
     ):
-        vectors = [fold(*vectors[at : at + 2], first, second) for at in range(0, len(vectors), 2)]
+        vectors = [fold(vectors[at], vectors[at + 1], first, second) for at in range(0, len(vectors), 2)]
     return vectors[0]

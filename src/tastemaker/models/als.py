@@ -11,8 +11,9 @@ from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.memory import padded
 from tastemaker.models.alternation import CONVERGED, ROUGH, Objective, Side, half_step
-from tastemaker.models.base import FactorModel, Reasons
-from tastemaker.models.likes import Likes, Training
+from tastemaker.models.base import Reasons
+from tastemaker.models.likes import Likes, Shape, Training
+from tastemaker.models.product import FactorModel, Ladders
 from tastemaker.progress import stage
 
 
@@ -30,12 +31,13 @@ class ALS(FactorModel):
 
     name: ClassVar[str] = "als"
 
-    factors: int = Field(64, ge=1, le=512)
     implicit: bool = True
     alpha: NonNegativeFloat | None = None
     """Default: higher the sparser the matrix is."""
     regularization: PositiveFloat | None = None
     """Default: chosen from the size and the scale of the matrix."""
+    relative_regularization: PositiveFloat = 1.0
+    """Multiplies that default, so that a tuned penalty still fits when the data grows."""
     frequency_scaling: float = Field(0.0, ge=0, le=1)
     iterations: PositiveInt = 15
     loss_threshold: NonNegativeFloat = 0.0
@@ -53,15 +55,33 @@ class ALS(FactorModel):
         alpha, regularization = self.learned["objective"].tolist()
         return Objective(alpha if self.implicit else None, regularization, self.frequency_scaling)
 
-    def explain(self, likes: Likes, item: int) -> Reasons:
-        """The factors are A^-1 (sum of target * y) for the user's normal matrix A, so the score is a sum too."""
+    def ladders(self, shape: Shape) -> Ladders:
+        usual = _usual_alpha(shape.users, shape.items, shape.pairs)
+        return {
+            "relative_regularization": (0.15, 0.3, 0.6, 1, 1.6, 2.5, 4, 6),
+            "alpha": (
+                round(usual / 6, 1),
+                round(usual / 2.5, 1),
+                None,
+                round(usual * 2.5, 1),
+                round(usual * 6, 1),
+            ),
+            "factors": (16, 32, 64, 128, 256, 512),
+        }
+
+    def cost(self, shape: Shape) -> float:
+        rows = shape.users + shape.items
+        return self.iterations * self.factors * (shape.pairs * 6e-10 + rows * self.factors * 7e-11)
+
+    def explain(self, likes: Likes, item: int) -> list[Reasons]:
+        """With A the user's normal matrix, their factors are the sum of A^-1 * target * y over the history."""
         values, alpha = self.values(likes), self.objective.alpha
         liked = self.item_factors[values.indices].astype(np.float64)
         weights = np.ones(len(liked)) if alpha is None else alpha * values.data
         targets = values.data if alpha is None else 1 + weights
         diagonal = self.learned["spectrum"][: self.factors] + self.objective.penalties(values)[0]
         pulls = np.linalg.solve(np.diag(diagonal) + (liked.T * weights) @ liked, liked.T * targets)
-        return Reasons("item", values.indices, self.scorer.column(pulls.T, item))
+        return [Reasons(self.name, "item", values.indices, self.scorer.column(pulls.T, item))]
 
     def _fit(self, values: Csr, training: Training) -> None:
         self.learned["objective"] = np.array(self._alpha_and_regularization(values))
@@ -91,10 +111,10 @@ class ALS(FactorModel):
 
     def _alpha_and_regularization(self, values: Csr) -> tuple[float, float]:
         pairs, typical = len(values.data), float(np.abs(values.data).mean(dtype=np.float64)) or 1.0
-        users, items = np.count_nonzero(values.lengths), np.count_nonzero(values.column_counts())
+        users, items = (int(np.count_nonzero(counts)) for counts in (values.lengths, values.column_counts()))
         alpha = self.alpha
         if alpha is None:
-            alpha = float(np.clip(0.25 * np.sqrt(users * items / pairs), 1, 30)) / typical
+            alpha = _usual_alpha(users, items, pairs) / typical
         if self.regularization is not None:
             return alpha, self.regularization
         # A penalty competes with the singular values of the weighted matrix, which grow like this.
@@ -102,7 +122,7 @@ class ALS(FactorModel):
             pairs / np.sqrt(users * items)
         )
         total = np.sqrt(users * items) if self.implicit else pairs / np.sqrt(users * items)
-        return alpha, float(0.5 * strength / total**self.frequency_scaling)
+        return alpha, float(0.65 * self.relative_regularization * strength / total**self.frequency_scaling)
 
     def _accept(self, matrix: Csr) -> Csr:
         return super()._accept(matrix) if self.implicit else matrix
@@ -115,3 +135,8 @@ class ALS(FactorModel):
         users = Side(values, self.objective, self.factors)
         pool.run(lambda rows: users.solve(rows, *self._padded, CONVERGED), users.spans)
         return users.factors[:, : self.factors]
+
+
+def _usual_alpha(users: int, items: int, pairs: int) -> float:
+    """For values that average 1. The sparser the matrix, the more the unobserved pairs must be outweighed."""
+    return float(np.clip(0.6 * np.sqrt(users * items / pairs), 1, 30))

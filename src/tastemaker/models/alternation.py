@@ -127,4 +127,4 @@ def _rotate(factors: Floats, rotation: Floats) -> None:
 
 def _gram(factors: Floats) -> Array:
     with np.errstate(all="ignore"):
-        return (factors.T @ factors).astype(np.float64)  # type: ignore[no-any-return]
+        return (factors.T @ factors).astype(np.float64)

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from tastemaker.kernels.csr import Csr
-from tastemaker.models.base import ItemModel
-from tastemaker.models.likes import Training
+from tastemaker.models.likes import Shape, Training
 from tastemaker.models.neighbors import neighbor_table, unit_rows
+from tastemaker.models.product import ItemModel, Ladders
 
 
 class ItemKNN(ItemModel):
@@ -27,6 +27,13 @@ class ItemKNN(ItemModel):
     """BM25 first saturates values and discounts users who like everything."""
     k1: float = Field(1.2, gt=0)
     b: float = Field(0.75, ge=0, le=1)
+
+    def ladders(self, shape: Shape) -> Ladders:
+        return {
+            "weighting": ("cosine", "bm25"),
+            "shrinkage": (0, 3, 10, 50, 300),
+            "neighbors": (10, 30, 100, 300),
+        }
 
     def _fit(self, values: Csr, training: Training) -> None:
         columns = values.transposed()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -59,10 +59,15 @@ class Likes:
         if self.as_of is None:
             return np.zeros(len(self.last_seen), np.float32)
         seconds = np.uint32(self.as_of) - np.minimum(self.last_seen, np.uint32(self.as_of))
-        return seconds.astype(np.float32) / np.float32(DAY)  # type: ignore[no-any-return]
+        return seconds.astype(np.float32) / np.float32(DAY)
+
+    @cached_property
+    def audiences(self) -> Array:
+        """How many of these users like each item."""
+        return self.matrix.column_counts()
 
     def freshness(self, half_life_days: float) -> Floats:
-        return np.exp2(self.age_days / np.float32(-half_life_days))
+        return np.exp2(self.age_days / -half_life_days).astype(np.float32, copy=False)
 
     def take(self, rows: Array) -> Self:
         """Some rows, given in rising order."""
@@ -79,6 +84,26 @@ class Likes:
         )
 
 
+class Shape(NamedTuple):
+    """The sizes that decide what a fit costs."""
+
+    users: int
+    items: int
+    pairs: int
+    item_links: float
+    """The multiplications in X'X."""
+    user_links: float
+    """The multiplications in XX'."""
+
+    @classmethod
+    def of(cls, likes: Likes) -> "Shape":
+        lengths, audiences = likes.matrix.lengths, likes.audiences
+        links = (float(np.square(counts, dtype=np.float64).sum()) for counts in (lengths, audiences))
+        return cls(
+            int(np.count_nonzero(lengths)), int(np.count_nonzero(audiences)), int(lengths.sum()), *links
+        )
+
+
 @dataclass(frozen=True)
 class Training:
     """Every user's likes, and what else is known of the items. The tables have a row an item."""
@@ -86,6 +111,8 @@ class Training:
     likes: Likes
     catalog: pa.Table | None = None
     impressions: pa.Table | None = None
+    as_given: bool = False
+    """Whether the values come from a caller's own matrix, and so are not compressed."""
 
     @classmethod
     def of(cls, data: Interactions) -> Self:

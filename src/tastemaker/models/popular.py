@@ -8,12 +8,13 @@ from pydantic import Field
 from tastemaker.arrays import Array
 from tastemaker.kernels.csr import Csr
 from tastemaker.models import signals
-from tastemaker.models.base import Model, Reasons
+from tastemaker.models.base import Reasons
 from tastemaker.models.likes import Likes, Training
+from tastemaker.models.product import Ladders, ProductModel
 from tastemaker.models.scorers import DenseScorer, Scorer
 
 
-class Popular(Model):
+class Popular(ProductModel):
     """An item's score is its number of distinct users, recent ones counting more."""
 
     name: ClassVar[str] = "popular"
@@ -23,6 +24,8 @@ class Popular(Model):
     """False counts every user once, however long ago."""
     trend: float = Field(0.0, ge=0, le=4)
 
+    weight_ladders: ClassVar[Ladders] = {key: ProductModel.weight_ladders[key] for key in ("trend", "ctr")}
+
     @property
     def popularity(self) -> Array:
         return self.learned["popularity"]
@@ -30,15 +33,15 @@ class Popular(Model):
     def queries(self, likes: Likes) -> Array:
         return np.ones((len(likes), 1), np.float32)
 
-    def explain(self, likes: Likes, item: int) -> Reasons:
-        return Reasons("popularity", np.array([item]), self.scorer.column(np.ones((1, 1)), item))
+    def explain(self, likes: Likes, item: int) -> list[Reasons]:
+        return [Reasons(self.name, "popularity", np.array([item]), self.scorer.column(np.ones((1, 1)), item))]
 
     def _fit(self, values: Csr, training: Training) -> None:
-        likes, users = training.likes, values.column_counts()
+        likes, users = training.likes, training.likes.audiences
         if self.recency and likes.as_of is not None:
             recent = signals.recent_users(likes, self.recent_days or signals.recent_days(likes))
             users = recent + 1e-6 * users  # All-time counts order the items that have gone quiet.
         self.learned["popularity"] = users.astype(np.float32)
 
-    def _scorer(self, item_weights: Array | None) -> Scorer:
+    def _scorer(self, item_weights: Array) -> Scorer:
         return DenseScorer(self.popularity[:, None], item_weights)

@@ -1,26 +1,16 @@
-"""Models by name."""
+"""Every model by name."""
 
 from typing import Any
 
-from tastemaker.errors import UserError, did_you_mean
-from tastemaker.models.als import ALS
 from tastemaker.models.base import Model
-from tastemaker.models.item_knn import ItemKNN
-from tastemaker.models.popular import Popular
-from tastemaker.models.user_knn import UserKNN
+from tastemaker.models.blend import Blend
+from tastemaker.models.singles import SINGLE_MODELS, build_from, describe
 
-MODELS: dict[str, type[Model]] = {model.name: model for model in (ALS, UserKNN, ItemKNN, Popular)}
+__all__ = ["MODELS", "build_model", "describe"]
+
+MODELS: dict[str, type[Model]] = {**SINGLE_MODELS, Blend.name: Blend}
 
 
 def build_model(table: dict[str, Any]) -> Model:
     """An unfitted model from a [model] table: its name and its settings."""
-    settings = dict(table)
-    name = str(settings.pop("name", ""))
-    if name not in MODELS:
-        raise UserError(f"There is no model '{name}'. {did_you_mean(name, MODELS)}")
-    return MODELS[name].parse(settings, "model")
-
-
-def describe(model: Model) -> dict[str, Any]:
-    """The [model] table that builds this model again, whatever later defaults are."""
-    return {"name": model.name, **model.model_dump(mode="json")}
+    return build_from(MODELS, table)

@@ -1,4 +1,4 @@
-"""Every score is a row of queries times a fixed right side, dense or sparse, times a weight for each column."""
+"""Every score is a query times a fixed right side, dense or sparse, times its column's weight."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +8,10 @@ import numpy as np
 
 from tastemaker.arrays import Array, Mask
 from tastemaker.kernels.csr import Csr
-from tastemaker.kernels.dense_top_n import dense_top_n
+from tastemaker.kernels.dense_top_n import dense_pairs, dense_top_n
 from tastemaker.kernels.quantise import PackedItems, pack_items
 from tastemaker.kernels.selection import Ranked
-from tastemaker.kernels.sparse_top_n import PackedRows, pack_rows, sparse_top_n
+from tastemaker.kernels.sparse_top_n import PackedRows, pack_rows, sparse_pairs, sparse_top_n
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,9 @@ class DenseScorer:
 
     def top_n(self, queries: Any, n: int, exclude: Csr | None = None, allowed: Mask | None = None) -> Ranked:
         return dense_top_n(queries, self.packed, n, exclude, allowed)
+
+    def pairs(self, queries: Any, pairs: Csr) -> Array:
+        return dense_pairs(queries, self.packed, pairs)
 
     def column(self, queries: Any, column: int) -> Array:
         """Every query's score for one column."""
@@ -45,6 +48,9 @@ class SparseScorer:
 
     def top_n(self, queries: Any, n: int, exclude: Csr | None = None, allowed: Mask | None = None) -> Ranked:
         return sparse_top_n(queries, self.packed, n, exclude, allowed)
+
+    def pairs(self, queries: Any, pairs: Csr) -> Array:
+        return sparse_pairs(queries, self.packed, pairs)
 
     def column(self, queries: Any, column: int) -> Array:
         """Every query's score for one column."""

@@ -1,10 +1,17 @@
-"""Facts about the data as a whole that adjust any model: the scores' spread, trends and click rates."""
+"""Facts about the data as a whole that adjust any model: the scores' spread, trends, click rates, exposure."""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array, Floats
+from tastemaker.kernels.selection import Ranked
 from tastemaker.models.likes import Likes
+from tastemaker.models.neighbors import reciprocal
+
+EXPOSURE_USERS = 50_000
 
 _SAMPLE = 200_000
 _RECENT_SHARE = 0.05
@@ -42,13 +49,27 @@ def recent_users(likes: Likes, half_life_days: float) -> Array:
 
 def trend(likes: Likes, half_life_days: float) -> Array:
     """Each item's recent users over those expected from its whole audience. Little evidence gives about 1."""
-    recent, everyone = recent_users(likes, half_life_days), likes.matrix.column_counts()
+    recent, everyone = recent_users(likes, half_life_days), likes.audiences
     expected = everyone * (recent.sum() / everyone.sum())
     return (recent + 1) / (expected + 1)  # type: ignore[no-any-return]
 
 
 def click_rate_lift(impressions: pa.Table) -> Array:
-    """Each item's click rate over the average, after adding as many average impressions as give five clicks."""
+    """Each item's click rate over the average, smoothed with five clicks' worth of average impressions."""
     shown, clicked = (impressions[name].to_numpy().astype(np.float64) for name in ("shown", "clicked"))
     clicked = np.minimum(clicked, shown)
     return (clicked + 5) / (shown * (clicked.sum() / max(shown.sum(), 1)) + 5)  # type: ignore[no-any-return]
+
+
+def neglect(everyone: Likes, rank: Callable[[Likes, int], Ranked]) -> Array:
+    """Each item's users over those that a model's lists would bring it. Below 1, the model overrates it.
+
+    A user's own number of items is shared out over their best 100, by squared score.
+    """
+    users = np.arange(0, len(everyone), len(everyone) // EXPOSURE_USERS + 1)
+    likes = replace(everyone.take(users), users=users, unchanged=True)
+    items, scores = rank(likes, min(100, likes.matrix.shape[1]))
+    pull = np.square(np.maximum(scores, 0), dtype=np.float64)
+    pull *= (likes.matrix.lengths * reciprocal(pull.sum(axis=1)))[:, None]
+    exposure = np.bincount(np.maximum(items, 0).ravel(), pull.ravel(), likes.matrix.shape[1])
+    return (likes.audiences + 10) / (exposure + 10)  # type: ignore[no-any-return]

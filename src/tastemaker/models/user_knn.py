@@ -8,13 +8,14 @@ from pydantic import PositiveInt
 
 from tastemaker.arrays import Array
 from tastemaker.kernels.csr import Csr
-from tastemaker.models.base import Model, Reasons
-from tastemaker.models.likes import Likes, Training
+from tastemaker.models.base import Reasons
+from tastemaker.models.likes import Likes, Shape, Training
 from tastemaker.models.neighbors import neighbor_table, themselves, unit_rows
+from tastemaker.models.product import Ladders, ProductModel
 from tastemaker.models.scorers import Scorer, SparseScorer
 
 
-class UserKNN(Model):
+class UserKNN(ProductModel):
     """A user's nearest neighbours by cosine, among all users, each vote for their own best items."""
 
     name: ClassVar[str] = "user-knn"
@@ -24,6 +25,12 @@ class UserKNN(Model):
     """Items that each voter votes for."""
     weighted: bool = True
     """A vote counts as much as the voter's similarity. False gives one voter one vote."""
+
+    def ladders(self, shape: Shape) -> Ladders:
+        return {"voters": (10, 25, 50, 100, 200, 400), "votes": (10, 50, 1000)}
+
+    def cost(self, shape: Shape) -> float:
+        return 3 * super().cost(shape) + shape.user_links * 2e-9 + shape.users * 2e-5
 
     def queries(self, likes: Likes) -> Csr:
         if likes.unchanged and likes.users is not None:
@@ -35,9 +42,9 @@ class UserKNN(Model):
             voters = Csr.from_padded(*nearest, everyone)
         return voters if self.weighted else voters.with_data(np.ones_like(voters.data))
 
-    def explain(self, likes: Likes, item: int) -> Reasons:
+    def explain(self, likes: Likes, item: int) -> list[Reasons]:
         voters = self.queries(likes)
-        return Reasons("user", voters.indices, self.scorer.column(voters.entries_apart(), item))
+        return [Reasons(self.name, "user", voters.indices, self.scorer.column(voters.entries_apart(), item))]
 
     def _fit(self, values: Csr, training: Training) -> None:
         users = unit_rows(values)
@@ -55,7 +62,7 @@ class UserKNN(Model):
         best = Csr.from_padded(*renumber.top_n(values, min(self.votes, int(values.lengths.max()))), n_items)
         return Csr(best.indptr, by_audience[best.indices], np.ones_like(best.data), best.shape)
 
-    def _scorer(self, item_weights: Array | None) -> Scorer:
+    def _scorer(self, item_weights: Array) -> Scorer:
         return SparseScorer(self.learned.csr("ballots"), item_weights)
 
     @cached_property

@@ -7,9 +7,10 @@ import numpy as np
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.settings import Scoring
 from tastemaker.models.base import Model
+from tastemaker.models.content import Content
 from tastemaker.models.likes import Training
 from tastemaker.models.popular import Popular
-from tastemaker.models.registry import build_model
+from tastemaker.models.repeat import Repeat
 from tastemaker.models.signals import sample_of
 from tastemaker.recommender.recommender import Recommender
 from tastemaker.recommender.settings import Rules
@@ -22,8 +23,10 @@ def build_recommender(
     """Train a copy of `model`, with its fallbacks. `notes` is JSON to keep with the result."""
     rules, training = rules or Rules(), Training.of(data)
     models = {"model": model.unfitted(), "popular": Popular(recent_days=model.recent_days)}
+    if isinstance(model, Repeat) and rules.hide_seen is None and "hide_seen" not in scoring.model_fields_set:
+        rules = rules.model_copy(update={"hide_seen": False})  # Or it could list nothing.
     if rules.new_item_share:
-        models["content"] = build_model({"name": "content"})
+        models["content"] = Content()
     for member in models.values():
         member.train(training)
     notes |= {

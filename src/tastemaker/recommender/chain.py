@@ -18,6 +18,7 @@ Ranker = Callable[[Array, int, Csr, Mask | None], Ranked]
 """(rows of the batch, n, those rows' exclusions, allowed items) to their best items."""
 
 _POOL_ENTRIES = 4_000_000
+_LARGEST = np.finfo(np.float32).max
 
 
 class Link(NamedTuple):
@@ -78,7 +79,7 @@ class Chain:
                 lists = Lists.of(_boosted(link.rank, self.plan.tiers, rows, n, exclude), link.source)
             elif wanting.any():
                 lists, short = lists or Lists.blank(len(rows), n), np.flatnonzero(wanting)
-                listed = Lists(*(part[short] for part in lists))
+                listed = Lists._make(part[short] for part in lists)
                 most = n - int(listed.lengths.min())
                 more = _boosted(
                     link.rank, self.plan.tiers, rows[short], most, _also(exclude.take(short), listed)
@@ -106,16 +107,14 @@ def _boosted(rank: Ranker, tiers: list[Tier], rows: Array, n: int, exclude: Csr)
 
 def boost(scores: Array, factor: float) -> Array:
     boosted = scores * np.where(scores > 0, factor, 1 / factor)
-    return np.clip(boosted, -np.finfo(np.float32).max, np.finfo(np.float32).max).astype(np.float32)
+    return np.asarray(np.clip(boosted, -_LARGEST, _LARGEST), np.float32)
 
 
 def _pinned(pins: Indices, exclude: Csr, n: int, source: int) -> Lists:
     rows, by_item = exclude.shape[0], np.argsort(pins)
+    clashes = exclude.keep(np.isin(exclude.indices, pins))
     showing = np.ones((rows, len(pins)), np.bool_)
-    clash = np.isin(exclude.indices, pins)
-    showing[
-        exclude.per_entry(np.arange(rows))[clash], by_item[pins[by_item].searchsorted(exclude.indices[clash])]
-    ] = False
+    showing[clashes.per_entry(np.arange(rows)), by_item[pins[by_item].searchsorted(clashes.indices)]] = False
     order = np.argsort(~showing, axis=1, kind="stable")
     scores = np.broadcast_to(np.arange(len(pins), 0, -1, dtype=np.float32), showing.shape)
     lists = Lists.blank(rows, n)
@@ -130,7 +129,7 @@ def _interleaved(main: Lists, new: Lists, share: float) -> Lists:
     n, turns = main.indices.shape[1], np.arange(new.indices.shape[1])
     offsets = (main.indices[:, :1] + new.indices[:, :1]) * 0.618_033_988_75 % 1
     before = np.floor((turns + offsets) / share) - turns - 0.5
-    both = Lists(*(np.hstack(parts) for parts in zip(main, new, strict=True)))
+    both = Lists._make(np.hstack(parts) for parts in zip(main, new, strict=True))
     keys = np.where(
         both.indices >= 0, np.hstack([np.broadcast_to(np.arange(n), main.indices.shape), before]), np.inf
     )
@@ -142,6 +141,6 @@ def _most_under(cap: Cap, tiers: list[Tier]) -> int:
     categories = cap.categories
     eligible = np.ones(categories.shape[0], np.bool_)
     if tiers[0].items is not None:
-        eligible = np.logical_or.reduce([tier.items for tier in tiers])
+        eligible = np.logical_or.reduce([tier.items for tier in tiers if tier.items is not None])
     sizes = categories.column_counts(categories.per_entry(eligible))
     return int(np.minimum(sizes, cap.most).sum() + np.count_nonzero(eligible & (categories.lengths == 0)))

@@ -50,7 +50,7 @@ class Lists(NamedTuple):
             own[rows[row], taken[row, 0] + place] = other[row, place]
 
     def reordered(self, order: Array) -> "Lists":
-        return Lists(*(np.take_along_axis(part, order, axis=1) for part in self))
+        return Lists._make(np.take_along_axis(part, order, axis=1) for part in self)
 
     def records(self, row: int, ids: IdMap, sources: Sequence[str]) -> list[Recommendation]:
         length = np.count_nonzero(self.indices[row] >= 0)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tastemaker.kernels.selection import Ranked
 from tastemaker.models.base import Model
 from tastemaker.models.likes import Likes, Training
 from tastemaker.models.neighbors import Similarity, themselves
+from tastemaker.models.popular import Popular
 from tastemaker.recommender.audience import Audience
 from tastemaker.recommender.chain import Chain, Link, Ranker
 from tastemaker.recommender.lists import Lists
@@ -32,8 +34,8 @@ class Ranking:
         return self.snapshot.models["model"]
 
     @property
-    def popular(self) -> Model:
-        return self.snapshot.models["popular"]
+    def popular(self) -> Popular:
+        return cast(Popular, self.snapshot.models["popular"])
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
@@ -79,7 +81,7 @@ class Ranking:
 
     @cached_property
     def unliked(self) -> Mask:
-        return self.popular.learned["popularity"] == 0  # type: ignore[no-any-return]
+        return self.popular.popularity == 0  # type: ignore[no-any-return]
 
     def _finished(self, chain: Chain, n: int) -> Lists:
         lists = chain.lists(min(n, len(self.unliked)))

@@ -19,6 +19,7 @@ from tastemaker.models.base import Model
 from tastemaker.models.neighbors import themselves
 from tastemaker.progress import stage
 from tastemaker.recommender.audience import Audience, FreshEvents
+from tastemaker.recommender.explanation import Explanation, explain
 from tastemaker.recommender.filters import Shelf
 from tastemaker.recommender.lists import Lists, Recommendation, schema
 from tastemaker.recommender.plan import Plan
@@ -107,6 +108,13 @@ class Recommender:
         """The caller's own candidates, best first, without those that are unknown or that a rule forbids."""
         only = _parsed(rules).among(candidates)
         return self.recommend(user, max(len(candidates), 1), history=history, rules=only)
+
+    def explain(self, user: Id | None, item: Id, *, history: History | None = None) -> Explanation:
+        """The past items or neighbours behind an item's score, with contributions that add up to it."""
+        return self.explain_to(self.audience(user, history), item)
+
+    def explain_to(self, audience: Audience, item: Id) -> Explanation:
+        return explain(self.ranking, audience, item, self.plan(Rules().among([item])))
 
     def similar_items(self, item: Id, n: int = 10, *, rules: RulesLike = None) -> list[Recommendation]:
         """Items like this one. An unknown item gets the popular list."""

@@ -1,0 +1,1 @@
+"""Choosing a model and its settings on a validation cut of the training events."""
