@@ -84,7 +84,9 @@ class ALS(FactorModel):
         return [Reasons(self.name, "item", values.indices, self.scorer.column(pulls.T, item))]
 
     def _fit(self, values: Csr, training: Training) -> None:
-        self.learned["objective"] = np.array(self._alpha_and_regularization(values))
+        active = (int(np.count_nonzero(counts)) for counts in (values.lengths, values.column_counts()))
+        typical = float(np.abs(values.data).mean(dtype=np.float64))
+        self.choose_objective(typical or 1.0, len(values.data), *active)
         users, items = (Side(rows, self.objective, self.factors) for rows in (values, values.transposed()))
         at_zero = max(self.objective.at_zero(values), 1e-300)
         losses: list[float] = []
@@ -93,7 +95,7 @@ class ALS(FactorModel):
             last = False
             while not last:
                 change, _ = half_step(items, users, ROUGH)
-                last = self._is_done([*losses, 1 + change / at_zero])
+                last = self.is_done([*losses, 1 + change / at_zero])
                 change, spectrum = half_step(users, items, CONVERGED if last else ROUGH)
                 losses.append(max(1 + change / at_zero, 0.0))
                 advance(1)
@@ -104,14 +106,18 @@ class ALS(FactorModel):
             losses=np.array(losses),
         )
 
-    def _is_done(self, losses: list[float]) -> bool:
+    def is_done(self, losses: list[float]) -> bool:
         """Asked half-way through an iteration, so that the last one can end with the converged solve."""
         settled = len(losses) > 3 and 0 <= 2 * (losses[-2] - losses[-1]) < self.tolerance * losses[-2]
         return len(losses) == self.iterations or 0 < self.loss_threshold > losses[-1] or settled
 
-    def _alpha_and_regularization(self, values: Csr) -> tuple[float, float]:
-        pairs, typical = len(values.data), float(np.abs(values.data).mean(dtype=np.float64)) or 1.0
-        users, items = (int(np.count_nonzero(counts)) for counts in (values.lengths, values.column_counts()))
+    def choose_objective(self, typical: float, pairs: int, users: int, items: int) -> None:
+        """From the mean size of a value, and how many pairs, users and items have one."""
+        self.learned["objective"] = np.array(self._alpha_and_regularization(typical, pairs, users, items))
+
+    def _alpha_and_regularization(
+        self, typical: float, pairs: int, users: int, items: int
+    ) -> tuple[float, float]:
         alpha = self.alpha
         if alpha is None:
             alpha = _usual_alpha(users, items, pairs) / typical

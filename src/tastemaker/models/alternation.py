@@ -65,9 +65,7 @@ class Side:
 
     def randomise(self, seed: int) -> None:
         def fill(rows: slice) -> Array:
-            shape = (rows.stop - rows.start, self.rank)
-            noise = np.random.default_rng([seed, rows.start]).random(shape, np.float32)
-            self.factors[rows, : self.rank] = (noise - np.float32(0.5)) * np.float32(self.rank**-0.5)
+            self.factors[rows, : self.rank] = starting_factors(seed, rows, self.rank)
             return _gram(self.factors[rows])
 
         self.gram = sum(pool.results(fill, self.spans), np.zeros(()))
@@ -80,6 +78,14 @@ class Side:
         )
 
 
+def starting_factors(seed: int, rows: slice, rank: int) -> Floats:
+    """A row's values depend on its number alone, however the rows are shared out."""
+    draws = (rank + 1) // 2  # Each gives two floats.
+    stream = np.random.Generator(np.random.PCG64(seed).advance(rows.start * draws))
+    noise = stream.random((rows.stop - rows.start, 2 * draws), np.float32)[:, :rank]
+    return (noise - np.float32(0.5)) * np.float32(rank**-0.5)
+
+
 def half_step(side: Side, fixed: Side, accuracy: Accuracy) -> tuple[float, Floats]:
     """Solve `side` against `fixed`. Returns the change in the objective from zero factors, and the spectrum.
 
@@ -88,7 +94,7 @@ def half_step(side: Side, fixed: Side, accuracy: Accuracy) -> tuple[float, Float
     spectrum = np.zeros(side.factors.shape[1], np.float32)
     rotation = None
     if side.objective.alpha is not None:
-        rotation = _principal_axes(fixed, spectrum)
+        rotation = principal_axes(fixed.gram[: fixed.rank, : fixed.rank], spectrum)
         spans = pool.even_spans(len(fixed.factors), _ROTATION_ROWS)
         pool.run(lambda rows: _rotate(fixed.factors[rows], rotation), spans)
         fixed.gram = np.diag(spectrum.astype(np.float64))
@@ -105,18 +111,22 @@ def half_step(side: Side, fixed: Side, accuracy: Accuracy) -> tuple[float, Float
         change += objective
         side.penalty += penalty
         side.gram = side.gram + gram
-    if not np.isfinite([change, side.gram.sum()]).all():
-        raise UserError("ALS overflowed: the values are too far apart. Lower alpha, or take their logarithm.")
+    refuse_overflow(change, side.gram)
     return change, spectrum
 
 
-def _principal_axes(side: Side, spectrum: Floats) -> Floats:
-    """The rotation that makes the side's Gram matrix diagonal. Writes that diagonal into `spectrum`."""
-    values, vectors = np.linalg.eigh(side.gram[: side.rank, : side.rank])
+def refuse_overflow(change: float, gram: Array) -> None:
+    if not np.isfinite([change, gram.sum()]).all():
+        raise UserError("ALS overflowed: the values are too far apart. Lower alpha, or take their logarithm.")
+
+
+def principal_axes(gram: Array, spectrum: Floats) -> Floats:
+    """The rotation that makes a side's Gram matrix diagonal. Writes that diagonal into `spectrum`."""
+    values, vectors = np.linalg.eigh(gram)
     # Below this, an eigenvalue is float32's rounding noise, and may even be negative.
-    spectrum[: side.rank] = np.maximum(values[::-1], values[-1] * 1e-7)
+    spectrum[: len(gram)] = np.maximum(values[::-1], values[-1] * 1e-7)
     rotation = np.eye(len(spectrum), dtype=np.float32)
-    rotation[: side.rank, : side.rank] = vectors[:, ::-1]
+    rotation[: len(gram), : len(gram)] = vectors[:, ::-1]
     return rotation
 
 

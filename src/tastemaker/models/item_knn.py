@@ -5,9 +5,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from tastemaker.arrays import Array
 from tastemaker.kernels.csr import Csr
 from tastemaker.models.likes import Shape, Training
-from tastemaker.models.neighbors import neighbor_table, unit_rows
+from tastemaker.models.neighbors import neighbor_table, reciprocal, row_norms
 from tastemaker.models.product import ItemModel, Ladders
 
 
@@ -37,15 +38,20 @@ class ItemKNN(ItemModel):
 
     def _fit(self, values: Csr, training: Training) -> None:
         columns = values.transposed()
-        columns = unit_rows(bm25(columns, self.k1, self.b) if self.weighting == "bm25" else columns)
-        trust = np.sqrt(columns.lengths / np.maximum(columns.lengths + self.shrinkage, 1))
-        columns = columns.with_data(columns.data * columns.per_entry(trust))
+        if self.weighting == "bm25":
+            columns = bm25(columns, self.k1, self.b, columns.row_sums())
+        columns = self.shrunk(columns, row_norms(columns), columns.lengths)
         self.learned.put_csr("links", neighbor_table(columns, columns.transposed(), self.neighbors))
 
+    def shrunk(self, columns: Csr, norms: Array, audiences: Array) -> Csr:
+        """Items' columns, or some users' part of them, scaled so that their products are similarities."""
+        trust = np.sqrt(audiences / np.maximum(audiences + self.shrinkage, 1))
+        return columns.with_data(columns.data * columns.per_entry(trust * reciprocal(norms)))
 
-def bm25(documents: Csr, k1: float, b: float) -> Csr:
-    """Okapi BM25 weights, with rows as documents and columns as terms."""
-    holders, lengths = documents.column_counts(), documents.row_sums()
+
+def bm25(documents: Csr, k1: float, b: float, lengths: Array) -> Csr:
+    """Okapi BM25 weights, with rows as documents of these `lengths`, and columns as terms."""
+    holders = documents.column_counts()
     rarity = np.log1p((documents.shape[0] - holders + 0.5) / (holders + 0.5))
     damping = documents.per_entry(k1 * (1 - b + b * lengths / lengths.mean()))
     return documents.with_data(

@@ -69,6 +69,10 @@ class Likes:
     def freshness(self, half_life_days: float) -> Floats:
         return np.exp2(self.age_days / -half_life_days).astype(np.float32, copy=False)
 
+    def recent_users(self, half_life_days: float) -> Array:
+        """Each item's distinct users, counting each less the longer ago they were seen."""
+        return self.matrix.column_counts(self.freshness(half_life_days))
+
     def take(self, rows: Array) -> Self:
         """Some rows, given in rising order."""
         if len(rows) == len(self):

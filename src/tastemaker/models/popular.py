@@ -39,7 +39,7 @@ class Popular(ProductModel):
     def _fit(self, values: Csr, training: Training) -> None:
         likes, users = training.likes, training.likes.audiences
         if self.recency and likes.as_of is not None:
-            recent = signals.recent_users(likes, self.recent_days or signals.recent_days(likes))
+            recent = likes.recent_users(self.recent_days or signals.recent_days(likes))
             users = recent + 1e-6 * users  # All-time counts order the items that have gone quiet.
         self.learned["popularity"] = users.astype(np.float32)
 

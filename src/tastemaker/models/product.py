@@ -1,6 +1,7 @@
 """Models whose scores are one matrix product, which is every model but the blend."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -116,9 +117,13 @@ class ProductModel(Model):
     def _scorer(self, item_weights: Array) -> Scorer: ...
 
     def _train(self, training: Training) -> None:
+        self.train_by(lambda: self._fit(self.values(training.likes), training), training)
+
+    def train_by(self, fit: Callable[[], None], training: Training) -> None:
+        """Learn the compression, then have `fit` fill `learned`, here or on a cluster, then weigh items."""
         if self.compression == "log" and not training.as_given:
             self.learned["log_curve"] = signals.log_curve(training.likes.matrix.data)
-        self._fit(self.values(training.likes), training)
+        fit()
         self.learned["item_weights"] = self._item_weights(training)
 
     def _item_weights(self, training: Training) -> Array:

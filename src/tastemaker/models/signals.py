@@ -42,14 +42,9 @@ def recent_days(likes: Likes) -> float:
     return max(float(np.partition(ages, place)[place]), 1.0)
 
 
-def recent_users(likes: Likes, half_life_days: float) -> Array:
-    """Each item's distinct users, counting each less the longer ago they were seen."""
-    return likes.matrix.column_counts(likes.freshness(half_life_days))
-
-
 def trend(likes: Likes, half_life_days: float) -> Array:
     """Each item's recent users over those expected from its whole audience. Little evidence gives about 1."""
-    recent, everyone = recent_users(likes, half_life_days), likes.audiences
+    recent, everyone = likes.recent_users(half_life_days), likes.audiences
     expected = everyone * (recent.sum() / everyone.sum())
     return (recent + 1) / (expected + 1)  # type: ignore[no-any-return]
 

@@ -29,6 +29,13 @@ def build_recommender(
         models["content"] = Content()
     for member in models.values():
         member.train(training)
+    return assemble(data, models, scoring, rules, **notes)
+
+
+def assemble(
+    data: Interactions, models: dict[str, Model], scoring: Scoring, rules: Rules, **notes: Any
+) -> Recommender:
+    """From fitted models, by their role."""
     notes |= {
         "scoring": scoring.model_dump(mode="json"),
         "rules": rules.model_dump(mode="json", exclude_unset=True),
