@@ -19,10 +19,10 @@ from tastemaker.models.item_knn import ItemKNN
 from tastemaker.models.matrices import top_n
 from tastemaker.models.neighbors import nearest_neighbors
 from tastemaker.models.popular import Popular
+from tastemaker.models.registry import describe
 from tastemaker.models.repeat import Repeat
 from tastemaker.models.rp3beta import RP3beta
 from tastemaker.models.svd import SVD
-from tastemaker.models.registry import describe
 from tastemaker.models.user_knn import UserKNN
 from tastemaker.recommender.lists import Recommendation
 from tastemaker.recommender.recommender import Recommender
@@ -72,10 +72,10 @@ def train(
 ) -> Recommender:
     """Learn from an event log.
 
-    `events` and the catalog `items` are each a path, a URL, or a pandas, Polars or Arrow table. `user`, `item`,
-    `time` and `action` name columns that have unusual names. Other keywords are [scoring] keys, such as `score`,
-    `weights`, `window_days` and `hide_seen`. `settings` sets any key, as in `{"source.encoding": "gbk"}`, on top
-    of the TOML file `config`.
+    `events` and the catalog `items` are each a path, a URL, or a pandas, Polars or Arrow table. `user`,
+    `item`, `time` and `action` name columns that have unusual names. Other keywords are [scoring] keys, such
+    as `score`, `weights`, `window_days` and `hide_seen`. `settings` sets any key, as in
+    `{"source.encoding": "gbk"}`, on top of the TOML file `config`.
     """
     columns = {"user": user, "item": item, "time": time, "action": action}
     return train_recommender(*_job(events, model, items, columns, rules, config, settings, scoring))

@@ -60,9 +60,9 @@ def compose_settings(config: Path | None, changes: Mapping[str, Any]) -> Setting
     """`changes` has dotted keys, such as "model.factors". A value of None changes nothing."""
     tables = {} if config is None else _read(config)
     changes = {key: value for key, value in changes.items() if value is not None}
-    if isinstance(model := tables.get("model"), dict) and "name" in model:
-        if changes.get("model.name", model["name"]) != model["name"]:
-            del tables["model"]  # Its keys belong to the other model.
+    named = tables["model"].get("name") if isinstance(tables.get("model"), dict) else None
+    if named and changes.get("model.name", named) != named:
+        del tables["model"]  # Its keys belong to the other model.
     if "source.path" in changes and isinstance(tables.get("source"), list) and len(tables["source"]) > 1:
         raise UserError(
             f"{config} lists several sources, so a SOURCE cannot replace them. Give one or the other."

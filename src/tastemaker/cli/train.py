@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from tastemaker.cli import options
+from tastemaker.cli.choice import print_choice
 from tastemaker.cli.console import print_json, say
 
 HIGH_REPEAT_RATE = 0.25
@@ -60,6 +61,8 @@ def print_summary(summary: dict[str, Any], hides_seen: bool) -> None:
     say(f"Repeat rate: {summary['repeat_rate']:.0%} of events return to an item.")
     if hides_seen and summary["repeat_rate"] > HIGH_REPEAT_RATE:
         say("  Seen items are hidden. To recommend them again: --set scoring.hide_seen=false")
+    if summary["choice"]:
+        print_choice(summary["choice"])
     progress = f": loss {losses[-1]:.4f} after {len(losses)} iterations" if losses else ""
     say(f"Trained {summary['model']['name']}{progress}.")
     say(

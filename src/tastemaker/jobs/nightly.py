@@ -26,7 +26,7 @@ from tastemaker.settings import Settings
 from tastemaker.state.backend import StateUnavailable
 
 
-def run_training(settings: Settings, *, force: bool = False) -> dict[str, Any]:
+def run_training(settings: Settings, *, force: bool = False, reuse_choice: bool = True) -> dict[str, Any]:
     """`force` makes the new model current even if it compares badly with the last."""
     folder, arms = settings.store.path, trained_arms(settings)
     log, warnings = open_log(settings.eventlog, folder), list[str]()
@@ -35,7 +35,7 @@ def run_training(settings: Settings, *, force: bool = False) -> dict[str, Any]:
             with _despite_the_state(warnings):
                 state.flush()
         with log.snapshot() as snapshot:
-            run = _Run(log, snapshot, force, warnings)
+            run = _Run(log, snapshot, force, reuse_choice, warnings)
             recommender, comparison = run.train(settings, "model")
             versions = {name: run.save_arm(name, own) for name, own in arms.items()}
             recommender.snapshot.notes["arms"] = versions
@@ -61,6 +61,7 @@ class _Run:
     log: EventLog
     snapshot: Snapshot
     force: bool
+    reuse_choice: bool
     warnings: list[str]
 
     def train(self, settings: Settings, title: str) -> tuple[Recommender, Comparison]:
@@ -98,7 +99,7 @@ class _Run:
             events = stack.enter_context(
                 open_events(sources, settings.scoring, settings.catalog, erased_users=erased)
             )
-            notes = current.snapshot.notes if current else None
+            notes = current.snapshot.notes if current and self.reuse_choice else None
             recommender = recommender_for(events, settings, settings.model, notes)
         recommender.snapshot.notes.update(reach=self.snapshot.reach, model_table=settings.model)
         return recommender

@@ -31,7 +31,7 @@ def summarise(recommender: Recommender) -> dict[str, Any]:
 
 
 def _list_health(recommender: Recommender) -> dict[str, Any]:
-    """Whether the lists are personal: how many items they reach, and how much they repeat the popular list."""
+    """Whether lists are personal: how many items they reach, and how much they repeat the popular one."""
     data, ranking, plan = recommender.data, recommender.ranking, recommender.plan()
     users = np.unique(np.linspace(0, len(data.users) - 1, SAMPLE_USERS).astype(np.int64))
     lists = ranking.personal(Audience.known(data, users), SAMPLE_LENGTH, plan).indices

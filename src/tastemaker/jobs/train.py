@@ -66,7 +66,6 @@ def _choice(
     question = {
         "scoring": settings.scoring.model_dump(mode="json", exclude={"as_of"}, exclude_defaults=True),
         "hide_seen": settings.rules.hide_seen,
-        "models": sorted(auto.models),
         "dated": data.as_of is not None,
         "text": Content.usual_columns(data.catalog),
     }
@@ -74,9 +73,16 @@ def _choice(
         previous
         and previous["validation"]
         and previous["question"] == question
-        and previous["effort"] >= auto.effort
+        and previous["auto"]["effort"] >= auto.effort
+        and set(previous["auto"]["models"]) <= set(auto.models)
         and 1 / _SEARCH_AGAIN_AT < pairs / previous["pairs"] < _SEARCH_AGAIN_AT
     ):
         return {**previous, "reused": True}
     choice = choose(events, Training.of(data), auto, settings.rules.hide_seen)
-    return {**asdict(choice), "question": question, "effort": auto.effort, "pairs": pairs, "reused": False}
+    return {
+        **asdict(choice),
+        "question": question,
+        "auto": auto.model_dump(),
+        "pairs": pairs,
+        "reused": False,
+    }

@@ -9,7 +9,7 @@ from tastemaker.kernels.memory import plain
 
 
 def within_cap(lists: Indices, categories: Csr, cap: int, n: int) -> Mask:
-    """Mark each list's first `n` items whose categories all have room left. `categories` has a row an item."""
+    """Mark each list's first `n` items whose categories all have room. `categories` has a row an item."""
     kept = np.zeros(lists.shape, np.bool_)
     starts, members = plain(categories.indptr, np.int64), plain(categories.indices, np.int32)
     _mark(plain(lists, np.int32), starts, members, cap, n, np.zeros(categories.shape[1], np.int64), kept)

@@ -67,7 +67,7 @@ def solve_rows(
     """Improve `solved` in place, for the CSR rows that `starts` spans.
 
     With `alpha`, an entry's weight is alpha * value and its target one more; without, they are 1 and the
-    value. D is `spectrum` plus the row's penalty. Returns the rows' summed objective, and the penalties' part.
+    value. D is `spectrum` plus the row's penalty. Returns the summed objective, and the penalties' part.
     """
     room = round_up(int(np.diff(starts).max(initial=0)), LANES) + LANES
     floats = aligned_zeros((3, room))

@@ -74,7 +74,7 @@ class ALS(FactorModel):
         return self.iterations * self.factors * (shape.pairs * 6e-10 + rows * self.factors * 7e-11)
 
     def explain(self, likes: Likes, item: int) -> list[Reasons]:
-        """With A the user's normal matrix, their factors are the sum of A^-1 * target * y over the history."""
+        """With A a user's normal matrix, their factors are the sum of A^-1 * target * y over the history."""
         values, alpha = self.values(likes), self.objective.alpha
         liked = self.item_factors[values.indices].astype(np.float64)
         weights = np.ones(len(liked)) if alpha is None else alpha * values.data

@@ -1,4 +1,4 @@
-"""The entry points for callers who hold their own matrices, and the checks that keep kernels safe from them."""
+"""Entry points for callers who hold their own matrices, and the checks that keep kernels safe."""
 
 from typing import Any
 

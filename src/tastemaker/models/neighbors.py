@@ -15,7 +15,7 @@ from tastemaker.models.scorers import DenseScorer, Scorer, SparseScorer
 
 
 def nearest_neighbors(matrix: Any, k: int = 50) -> Any:
-    """A SciPy CSR matrix of each row's `k` largest positive cosines with other rows. Ties go to the lower row."""
+    """Each row's `k` largest positive cosines with other rows, as SciPy CSR. Ties go to the lower row."""
     if k < 1:
         raise UserError(f"k must be at least 1, and is {k}.")
     rows = unit_rows(checked_csr(matrix))

@@ -1,4 +1,4 @@
-"""Facts about the data as a whole that adjust any model: the scores' spread, trends, click rates, exposure."""
+"""Facts about the whole data that adjust any model: the scores' spread, trends, clicks, exposure."""
 
 from collections.abc import Callable
 from dataclasses import replace

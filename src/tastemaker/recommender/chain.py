@@ -125,7 +125,7 @@ def _pinned(pins: Indices, exclude: Csr, n: int, source: int) -> Lists:
 
 
 def _interleaved(main: Lists, new: Lists, share: float) -> Lists:
-    """Put a new item in every (1 / share)-th place. Rows start at different places, so short lists get theirs."""
+    """Put a new item in every (1 / share)-th place. Rows start apart, so short lists get their share."""
     n, turns = main.indices.shape[1], np.arange(new.indices.shape[1])
     offsets = (main.indices[:, :1] + new.indices[:, :1]) * 0.618_033_988_75 % 1
     before = np.floor((turns + offsets) / share) - turns - 0.5

@@ -8,7 +8,7 @@ from tastemaker.data.ids import Id
 from tastemaker.errors import UserError
 from tastemaker.recommender.audience import Audience
 from tastemaker.recommender.plan import Plan
-from tastemaker.recommender.ranking import CATALOG, MODEL, NEW, PINNED, POPULAR, Ranking
+from tastemaker.recommender.ranking import CATALOG, NEW, PINNED, POPULAR, Ranking
 
 
 class Reason(NamedTuple):
@@ -24,7 +24,7 @@ class Explanation(NamedTuple):
     """The sum of the contributions: the score that a list shows."""
     source: str
     eligible: bool
-    """False if the item is seen, unavailable or ruled out. The score is then the model's, had it been allowed."""
+    """False if the item is seen, unavailable or ruled out. The score is then the model's own."""
     reasons: list[Reason]
     """Largest first."""
 
@@ -35,11 +35,12 @@ def explain(ranking: Ranking, audience: Audience, item: Id, only_that_item: Plan
         raise UserError(f"The model has no item '{item}'.")
     listed = ranking.personal(audience, 1, only_that_item)
     eligible, likes = bool(listed.indices[0, 0] >= 0), audience.likes(data)
-    source = int(listed.sources[0, 0]) if eligible else MODEL if len(likes.matrix.data) else POPULAR
+    source = ranking.model_source if len(likes.matrix.data) else POPULAR
+    source = int(listed.sources[0, 0]) if eligible else source
     if source == PINNED:
         pinned = Reason("rules", "pin", data.items.to_list(np.array([number]))[0], float(listed.scores[0, 0]))
         return Explanation(pinned.contribution, ranking.sources[source], True, [pinned])
-    role = {MODEL: "model", POPULAR: "popular", CATALOG: "popular", NEW: "content"}[source]
+    role = {POPULAR: "popular", CATALOG: "popular", NEW: "content", ranking.model_source: "model"}[source]
     parts = models[role].explain(likes, number)
     unboosted = sum(float(part.contributions.sum()) for part in parts)
     boost = only_that_item.tiers[0].factor ** (1 if unboosted > 0 else -1) if eligible else 1.0

@@ -35,7 +35,7 @@ class Plan:
 
     @classmethod
     def of(cls, shelf: Shelf, layers: Sequence[Rules]) -> Self:
-        """Every layer's filters, boosts, pins and cap hold. For a switch, the last layer that sets it wins."""
+        """Every layer's filters, boosts, pins and cap hold. For a switch, the last to set it wins."""
         masks = [] if shelf.in_stock is None else [shelf.in_stock]
         for rules in layers:
             masks += shelf.matching(rules)

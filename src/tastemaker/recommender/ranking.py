@@ -20,7 +20,7 @@ from tastemaker.recommender.lists import Lists
 from tastemaker.recommender.plan import Plan
 from tastemaker.store.snapshot import Snapshot
 
-MODEL, POPULAR, CATALOG, PINNED, NEW, CONTENT = range(6)
+POPULAR, CATALOG, PINNED, NEW, CONTENT = range(5)
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,17 @@ class Ranking:
 
     @cached_property
     def sources(self) -> tuple[str, ...]:
-        return self.model.name, "popular", "catalog", "pinned", "new", "content"
+        return tuple(dict.fromkeys(["popular", "catalog", "pinned", "new", "content", self.model.name]))
+
+    @cached_property
+    def model_source(self) -> int:
+        return self.sources.index(self.model.name)
 
     def personal(self, audience: Audience, n: int, plan: Plan) -> Lists:
         likes = audience.likes(self.snapshot.data)
         has_likes = likes.matrix.lengths > 0
         links = [
-            Link(MODEL, _ranker(self.model, likes), has_likes if self.model.personal else None),
+            Link(self.model_source, _ranker(self.model, likes), has_likes if self.model.personal else None),
             Link(POPULAR, self._by_popularity),
         ]
         newcomers = Link(NEW, self._new_items(likes), has_likes) if plan.new_item_share else None
@@ -57,7 +61,10 @@ class Ranking:
         def alike(similarity: Similarity) -> Ranker:
             return lambda rows, n, exclude, allowed: similarity.nearest(items[rows], n, exclude, allowed)
 
-        links = [Link(MODEL, alike(self.item_similarity), items >= 0), Link(POPULAR, self._by_popularity)]
+        links = [
+            Link(self.model_source, alike(self.item_similarity), items >= 0),
+            Link(POPULAR, self._by_popularity),
+        ]
         if self._content_similarity:
             links.insert(1, Link(CONTENT, alike(self._content_similarity), items >= 0))
         return self._finished(Chain(links, plan, themselves(items, len(self.snapshot.data.items))), n)
@@ -86,8 +93,7 @@ class Ranking:
     def _finished(self, chain: Chain, n: int) -> Lists:
         lists = chain.lists(min(n, len(self.unliked)))
         if self._some_unliked:
-            by_popularity = lists.sources == POPULAR if self.model.personal else lists.sources <= POPULAR
-            lists.sources[by_popularity & (lists.scores == 0)] = CATALOG
+            lists.sources[(lists.sources == POPULAR) & (lists.scores == 0)] = CATALOG
         return lists
 
     @cached_property

@@ -72,7 +72,8 @@ class Recommender:
         return self.ranking.model
 
     def __repr__(self) -> str:
-        return f"<Recommender: {self.model.name}, {len(self.data.users):,} users, {len(self.data.items):,} items>"
+        users, items = len(self.data.users), len(self.data.items)
+        return f"<Recommender: {self.model.name}, {users:,} users, {items:,} items>"
 
     def changed(
         self, *, catalog: pa.Table | None = None, available: Mask | None = None, rules: Rules | None = None
@@ -87,7 +88,7 @@ class Recommender:
     def recommend(
         self, user: Id | None = None, n: int = 10, *, history: History | None = None, rules: RulesLike = None
     ) -> list[Recommendation]:
-        """The best items for a user, for a history, or for both together. A stranger gets the popular list."""
+        """The best items for a user, a history, or both together. A stranger gets the popular list."""
         return self.recommend_to(self.audience(user, history), n, rules)
 
     def recommend_to(self, audience: Audience, n: int = 10, rules: RulesLike = None) -> list[Recommendation]:
@@ -135,7 +136,7 @@ class Recommender:
     def recommend_all(
         self, n: int = 10, *, users: Array | None = None, rules: RulesLike = None
     ) -> pa.RecordBatchReader:
-        """Lists for all users, or for some by number, in batches of user_id, item_id, rank, score and source."""
+        """Lists for all users, or some by number, in batches of user_id, item_id, rank, score, source."""
         plan = self.plan(rules)
 
         def lists(rows: slice) -> Lists:
@@ -167,7 +168,7 @@ class Recommender:
 
     def audience(self, user: Id | None = None, history: History | None = None) -> Audience:
         number = -1 if user is None else self.data.users.find(user)
-        return Audience.one(self.data, number, None if history is None else self._as_events(history))
+        return Audience.one(self.data, number, None if history is None else self.as_events(history))
 
     def plan(self, rules: RulesLike = None) -> Plan:
         """The standing rules together with one call's."""
@@ -180,7 +181,8 @@ class Recommender:
 
         self.shelf, self.rules, self._plan = shelf, standing, plan
 
-    def _as_events(self, history: History) -> FreshEvents:
+    def as_events(self, history: History) -> FreshEvents:
+        """A history names no actions, so its items are hidden unless `hide_seen` hides nothing at all."""
         if isinstance(history, str | int):
             raise UserError(f"history is a list of item ids. For one item, write [{history!r}].")
         ids, notes = list(history), self.snapshot.notes

@@ -29,7 +29,7 @@ class ItemFilter(Section):
 class Boost(ItemFilter):
     items: list[ItemId] | None = None
     factor: float = Field(ge=1e-6, le=1e6)
-    """Multiplies the score of each item that matches. A negative score is divided, so above 1 always helps."""
+    """Multiplies each matching item's score. A negative score is divided, so above 1 always helps."""
 
 
 class Rules(ItemFilter):

@@ -23,7 +23,7 @@ class LiveModel:
         number = -1 if user_id is None or (since and since.erased) else data.users.find(user_id)
         parts = [self._scores.of(since.events)] if since and since.events else []
         if history:
-            parts.append(self._trained._as_events(history))
+            parts.append(self._trained.as_events(history))
         fresh = FreshEvents(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
         return Audience.one(data, number, fresh)
 
