@@ -179,7 +179,7 @@ def main():
         gowalla(
             [
                 {"name": "popular"},
-                {"name": "item-knn", "shrinkage": 0, "neighbors": 500},
+                {"name": "item-knn", "shrinkage": 0, "neighbors": 100},
                 {"name": "ease", "regularization": 80, "neighbors": 2000},
             ]
         )
