@@ -37,7 +37,7 @@ class Catalog:
         if len(self.space.connection.table(self.table).columns) == 1:
             return None
         return self.space.arrow(
-            f"SELECT c.* EXCLUDE (id) FROM {items.table} i "
+            f"SELECT c.* EXCLUDE (id) FROM {items.table(self.space)} i "
             f"LEFT JOIN {self.table} c USING (id) ORDER BY i.number"
         )
 

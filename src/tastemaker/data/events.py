@@ -7,21 +7,22 @@ from functools import cached_property
 from typing import Self
 
 import duckdb
+import numpy as np
 
 from tastemaker.data.catalog import Catalog, catalog_in_events, open_catalog
-from tastemaker.data.feed import Admission, Feed, all_integers, check_recipe
+from tastemaker.data.feed import LAST_SECOND, Admission, Feed, all_integers, check_recipe
 from tastemaker.data.ids import Id
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.limits import fit_scaling, limit_accounts
 from tastemaker.data.matrices import is_matrix
-from tastemaker.data.numbering import lay_out, number_ids
-from tastemaker.data.pairs import tally, without_rare
+from tastemaker.data.minimums import rare_events
+from tastemaker.data.pairs import judged, tally
 from tastemaker.data.reasons import Reason
 from tastemaker.data.recipe import DAY, Recipe
 from tastemaker.data.rejects import account_for_rows, nothing_liked
 from tastemaker.data.settings import CatalogSource, Scoring, Source
 from tastemaker.data.sources import open_known_users, open_table
-from tastemaker.data.window import chosen_end, newest_time
+from tastemaker.data.window import chosen_end, newest_of, newest_time
 from tastemaker.data.workspace import Workspace, literals, open_workspace
 from tastemaker.errors import UserError
 from tastemaker.progress import stage
@@ -99,35 +100,27 @@ class Events:
             as_of = self.as_of if needs_end else None
             # What must stay hidden is looked for in all of history.
             since = None if scoring.hide_seen else self.recipe.window_start(as_of)
-            counted = tally(space, self._rows(since), self.recipe, as_of, has_actions=self.has_actions)
-            pairs, rare = without_rare(space, counted.pairs, self.recipe)
+            events, listed = self._rows(since), self.catalog.table if self.catalog else None
+            counted = tally(space, judged(events, self.recipe, as_of, {}), listed)
+            newest = as_of if needs_end else newest_of(counted.histories.last_seen)
+            if rare := rare_events(space, counted, scoring):
+                del counted  # Two matrices need not fit in memory.
+                counted = tally(space, judged(events, self.recipe, as_of, rare), listed)
             rows, bad_rows = account_for_rows(
-                self.feeds, self.admission, since, counted.read, counted.dropped | rare
+                self.feeds, self.admission, since, counted.read, counted.dropped
             )
-            if not needs_end:
-                as_of = newest_time(space, f"SELECT nullif(last_seen, 0) AS time FROM {counted.table}")
         with stage("Building the matrix"):
-            listed = f" UNION ALL SELECT id FROM {self.catalog.table}" if self.catalog else ""
-            users = number_ids(space, "user", f"SELECT user_id AS id FROM ({pairs})")
-            items = number_ids(space, "item", f"SELECT item_id AS id FROM ({pairs}){listed}")
-            histories = lay_out(space, pairs, users, items, as_of)
+            users, items, histories = counted.users, counted.items, counted.histories
+            np.minimum(histories.last_seen, min(max(newest or 0, 0), LAST_SECOND), out=histories.last_seen)
             if histories.totals.max(initial=0) <= 0:
                 raise nothing_liked(rows, self._actions(), self.recipe)
             if scoring.max_user_total:
                 limit_accounts(histories, scoring.max_user_total)
-            impressions = None
-            if Reason.IMPRESSION in counted.dropped:
-                counts = ", ".join(f"CAST(coalesce({n}, 0) AS BIGINT) AS {n}" for n in ("shown", "clicked"))
-                impressions = space.arrow(
-                    f"SELECT {counts} FROM {items.table} LEFT JOIN ({counted.impressions}) ON id = item_id "
-                    "ORDER BY number"
-                )
             catalog = self.catalog or catalog_in_events(self.feeds, self.admission, since, self.condition)
             described = catalog.in_order_of(items) if catalog else None
-            space.drop(counted.table, users.table, items.table)
         scaling = fit_scaling(histories.totals, scoring)
         return Interactions(
-            users.ids, items.ids, histories, scaling, as_of, rows, described, impressions, bad_rows
+            users.ids, items.ids, histories, scaling, newest, rows, described, counted.impressions, bad_rows
         )
 
     def _rows(self, since: int | None = None, *, distinct: bool = True) -> str:

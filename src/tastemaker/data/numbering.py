@@ -1,86 +1,86 @@
-"""Number the ids in sorted order, and lay the pairs out by user."""
+"""Ids get a code as they are met, and at the end a number in sorted order."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from tastemaker.arrays import Array
-from tastemaker.data.histories import Histories
-from tastemaker.data.ids import IdMap
+from tastemaker.arrays import Array, Indices
+from tastemaker.data.ids import IdMap, as_arrow
 from tastemaker.data.workspace import Workspace
 from tastemaker.errors import UserError
+from tastemaker.kernels.encoding import Encoder, Values
 
 MAX_ID_BYTES = 2048
-MAX_PAIRS = 2**31 - 1
-BATCH_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Numbering:
-    table: str
-    """Holds each `id`, typed as in the events, with its `number`."""
     ids: IdMap
+    as_read: pa.Array
+    """The same ids, typed as in the events."""
+    numbers: Indices
+    """The number of each code."""
+
+    def table(self, space: Workspace) -> str:
+        """Holds each `id`, typed as in the events, with its `number`."""
+        return space.register(pa.table({"id": self.as_read, "number": as_arrow(np.arange(len(self.ids)))}))
 
 
-def number_ids(space: Workspace, role: str, ids: str) -> Numbering:
-    """Number the distinct values in a query's `id` column."""
-    distinct = space.store("distinct", f"SELECT DISTINCT id FROM ({ids}) WHERE id IS NOT NULL")
-    text = "CAST(id AS VARCHAR)"
-    [(integers, longest)] = space.rows(
-        f"SELECT bool_and(CAST(TRY_CAST(id AS BIGINT) AS VARCHAR) IS NOT DISTINCT FROM {text}), "
-        f"max(strlen({text})) FROM {distinct}"
+def encoder_for(kind: pa.DataType) -> Encoder:
+    return Encoder(is_text=kind != pa.int64())
+
+
+def values_of(ids: pa.Array) -> Values:
+    """An int64 or large_string column, as an encoder takes it."""
+    if ids.type == pa.int64():
+        return Values.of(numbers_in(ids, np.int64))
+    _, starts, text = ids.buffers()
+    offsets = np.frombuffer(starts, np.int64, len(ids) + 1, ids.offset * 8)
+    return Values.of(offsets, np.frombuffer(text or b"", np.uint8, offsets[-1]))
+
+
+def numbers_in(column: pa.Array, kind: type[np.generic]) -> Array:
+    """Like `to_numpy`, which would import pandas. Nulls hold any value."""
+    return np.frombuffer(
+        column.buffers()[1] or b"", kind, len(column), column.offset * np.dtype(kind).itemsize
     )
-    if longest and longest > MAX_ID_BYTES:
-        start = space.value(f"SELECT left(arg_max(id, strlen(id)), 40) FROM {distinct}")
+
+
+def ids_in(encoder: Encoder) -> pa.Array:
+    """In the order of their codes."""
+    if not encoder.is_text:
+        return as_arrow(encoder.known.numbers)
+    return pa.Array.from_buffers(pa.large_string(), len(encoder), [None, *map(pa.py_buffer, encoder.known)])
+
+
+def number_ids(space: Workspace, role: str, encoder: Encoder) -> Numbering:
+    if encoder.is_text:
+        ids, as_read, codes = _sorted_texts(space, role, encoder)
+    else:
+        codes = np.argsort(encoder.known.numbers)
+        ids = as_read = as_arrow(encoder.known.numbers[codes])
+    numbers = np.empty(len(codes), np.int32)
+    numbers[codes] = np.arange(len(codes))
+    return Numbering(IdMap(ids), as_read, numbers)
+
+
+def _sorted_texts(space: Workspace, role: str, encoder: Encoder) -> tuple[pa.Array, pa.Array, Array]:
+    """The ids, as integers if all are; the same as text; and their codes."""
+    texts, lengths = ids_in(encoder), np.diff(encoder.known.numbers)
+    if (longest := lengths.max(initial=0)) > MAX_ID_BYTES:
+        start = texts[lengths.argmax()].as_py()[:40]
         raise UserError(
             f"The {role} id that starts {start!r} is {longest:,} bytes long; the limit is {MAX_ID_BYTES:,}. "
             f"Is --{role} the right column?"
         )
-    key = "CAST(id AS BIGINT)" if integers else text
-    table = space.store(
-        role, f"SELECT id, CAST(row_number() OVER (ORDER BY {key}) - 1 AS INTEGER) AS number FROM {distinct}"
+    table = space.register(pa.table({"id": texts, "code": as_arrow(np.arange(len(texts)))}))
+    is_text = space.rows(
+        f"FROM {table} WHERE CAST(TRY_CAST(id AS BIGINT) AS VARCHAR) IS DISTINCT FROM id LIMIT 1"
     )
-    space.drop(distinct)
-    column = space.arrow(f"SELECT {key} FROM {table} ORDER BY number").column(0)
-    return Numbering(table, IdMap(column.combine_chunks()))
-
-
-def lay_out(space: Workspace, pairs: str, users: Numbering, items: Numbering, as_of: int | None) -> Histories:
-    size = space.value(f"SELECT count(*) FROM ({pairs})")
-    if size > MAX_PAIRS:
-        raise UserError(
-            f"There are {size:,} user-item pairs; the limit is {MAX_PAIRS:,}. "
-            "Shorten scoring.window_days or raise scoring.min_item_users."
-        )
-    dtypes = {
-        "items": np.int32,
-        "totals": np.float32,
-        "hidden": np.uint8,
-        "last_seen": np.uint32,
-        "counts": np.uint16,
-    }
-    arrays = {name: np.empty(size, dtype) for name, dtype in dtypes.items()}
-    lengths = np.zeros(len(users.ids) + 1, np.int64)
-    ordered = space.connection.sql(f"""
-        SELECT (CAST(u.number AS BIGINT) << 32) + i.number AS pair, CAST(total AS FLOAT) AS totals,
-            CAST(hidden AS UTINYINT) AS hidden,
-            CAST(least(coalesce(last_seen, 0), {as_of or 0}) AS UINTEGER) AS last_seen,
-            CAST(least(likes, 65535) AS USMALLINT) AS counts
-        FROM ({pairs}) JOIN {users.table} u ON user_id = u.id JOIN {items.table} i ON item_id = i.id
-        ORDER BY pair""")
-    at = 0
-    for batch in ordered.to_arrow_reader(BATCH_ROWS):
-        columns = {name: _view(batch[name]) for name in batch.schema.names}
-        pair = columns.pop("pair")
-        owners = pair >> 32
-        lengths[owners[0] + 1 : owners[-1] + 2] += np.bincount(owners - owners[0])
-        for name, values in (columns | {"items": pair & 0xFFFFFFFF}).items():
-            arrays[name][at : at + len(pair)] = values
-        at += len(pair)
-    arrays["hidden"] = arrays["hidden"].view(np.bool_)
-    return Histories(len(items.ids), np.cumsum(lengths), **arrays)
-
-
-def _view(column: pa.Array) -> Array:
-    return np.from_dlpack(column)  # to_numpy would import pandas
+    ordered = space.arrow(
+        f"SELECT code, id{'' if is_text else ', CAST(id AS BIGINT)'} FROM {table} ORDER BY {2 if is_text else 3}"
+    )
+    space.connection.unregister(table)
+    codes, *ids = (column.combine_chunks() for column in ordered.columns)
+    return ids[-1], ids[0], numbers_in(codes, np.int64)

@@ -1,25 +1,47 @@
-"""Add events up by user and item, in one pass that also counts the rows that it drops."""
+"""Add events up by user and item, in one pass that also counts the rows that it drops.
+
+DuckDB reads, cleans and scores the rows. Kernels encode their ids and take the sums.
+"""
 
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
+
+from tastemaker.arrays import Array
+from tastemaker.data.histories import Histories
+from tastemaker.data.ids import as_arrow
+from tastemaker.data.numbering import Numbering, encoder_for, ids_in, number_ids, numbers_in, values_of
 from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import CLICKS, IMPRESSIONS, SEARCHES, Recipe, is_one_of
+from tastemaker.data.runs import Runs, check_size, open_runs
 from tastemaker.data.workspace import Workspace
+from tastemaker.kernels.pair_sums import Numbers, keys_of
+
+# A row's facts are one byte: the Reason that it does not count, or 0, and these two flags.
+HIDES, IS_CLICK = 32, 64
+_FACTS = np.arange(2 * IS_CLICK)
+_REASON = _FACTS % HIDES
+# A row that does not count may still hide its item, and so make a pair.
+_MAY_HIDE = (_REASON > Reason.DUPLICATE) & (_REASON != Reason.TOO_NEW)
+_MAKES_PAIR = (_REASON == 0) | (_MAY_HIDE & (_FACTS & HIDES > 0))
+_IS_SHOWN = _REASON == Reason.IMPRESSION
+_IS_CLICKED = (_FACTS >= IS_CLICK) & ((_REASON == 0) | (_REASON >= Reason.NO_WEIGHT))
 
 
 @dataclass(frozen=True)
 class Tally:
-    pairs: str
-    """A query for user_id, item_id, total, hidden, last_seen, likes and kept (its rows that count)."""
-    impressions: str
-    """A query for item_id, shown and clicked."""
+    users: Numbering
+    items: Numbering
+    histories: Histories
     read: int
     dropped: dict[Reason, int]
-    table: str
+    impressions: pa.Table | None
+    """Each item's shown and clicked, where there are impressions."""
 
 
-def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None, *, has_actions: bool) -> Tally:
-    """`as_of` is None when it is not yet known; nothing in the recipe depends on it then."""
+def judged(events: str, recipe: Recipe, as_of: int | None, rare: dict[Reason, str | None]) -> str:
+    """What `tally` reads. `as_of` is None when it is not yet known; nothing depends on it then."""
     start = recipe.window_start(as_of)
     is_bounded = start is not None or recipe.scoring.as_of is not None
     uncounted = first_reason(
@@ -31,68 +53,79 @@ def tally(space: Workspace, events: str, recipe: Recipe, as_of: int | None, *, h
             Reason.TOO_NEW: f"time > {as_of}" if is_bounded and as_of is not None else None,
             Reason.TOO_OLD: f"time < {start}" if start is not None else None,
         },
-        f"CASE WHEN score IS NULL THEN {uncounted} END",
+        f"CASE WHEN score IS NULL THEN {uncounted} ELSE {first_reason(rare, '0')} END",
     )
-    # A row that does not count, yet hides its item, must reach its pair. The rest collapse by reason.
-    still_hides = f"reason > {Reason.DUPLICATE} AND reason <> {Reason.TOO_NEW}"
-    judged = f"""
-        SELECT *, reason IS NULL OR (hides AND ({still_hides})) AS paired,
-            CASE WHEN reason IS NULL THEN {recipe.decayed("score", as_of)} END AS worth
+    flags = f"CAST(hides AS TINYINT) * {HIDES} + CAST({is_one_of(CLICKS)} AS TINYINT) * {IS_CLICK}"
+    return f"""
+        SELECT user_id, item_id, coalesce(time, 0) AS time, CAST(reason + {flags} AS TINYINT) AS facts,
+            CASE WHEN reason = 0 THEN {recipe.decayed("score", as_of)} ELSE 0 END AS worth
         FROM (SELECT *, coalesce(dropped, {late}) AS reason FROM ({events}))"""
-    # Each aggregate widens the hash table, so none is kept that the recipe already answers.
-    is_count = not has_actions and recipe.gives_whole_numbers
-    hide_seen, weighted = recipe.scoring.hide_seen, set(recipe.weights)
-    is_plain = isinstance(hide_seen, bool) and weighted.isdisjoint(IMPRESSIONS + SEARCHES)
-    likes = "count(*)" if is_count or recipe.always_likes else "count(CASE WHEN worth > 0 THEN true END)"
-    clicks = f"count(CASE WHEN {is_one_of(CLICKS)} THEN true END)" if has_actions else "0"
-    table = space.store(
-        "tally",
-        f"""
-        SELECT CASE WHEN paired THEN user_id END AS user_id,
-            CASE WHEN paired OR reason IN ({Reason.IMPRESSION}, {Reason.NO_WEIGHT})
-                THEN item_id END AS item_id,
-            reason,
-            count(*) AS n,
-            CAST({"count(*)" if is_count else recipe.total("worth")} AS FLOAT) AS total,
-            {hide_seen if is_plain else "bool_or(hides)"} AS hidden,
-            max(CASE WHEN worth > 0 THEN CAST(time AS UINTEGER) END) AS last_seen,
-            CAST(least({likes}, 65535) AS USMALLINT) AS likes,
-            {clicks} AS clicks
-        FROM ({judged}) GROUP BY 1, 2, 3""",
-    )
-    counts = space.rows(f"SELECT reason, sum(n), count(user_id) FROM {table} GROUP BY 1 ORDER BY 1")
-    columns = "user_id, item_id, total, hidden, last_seen, likes, n AS kept"
-    pairs = f"SELECT {columns} FROM {table} WHERE reason IS NULL"
-    if any(reason and paired for reason, _, paired in counts):
-        only_hidden = f"SELECT DISTINCT user_id, item_id FROM {table} WHERE reason > 0 AND user_id NOTNULL"
-        pairs = f"""
-            SELECT user_id, item_id, coalesce(total, 0) AS total, coalesce(also, hidden) AS hidden, last_seen,
-                coalesce(likes, 0) AS likes, coalesce(kept, 0) AS kept
-            FROM ({pairs}) FULL JOIN (SELECT *, true AS also FROM ({only_hidden})) USING (user_id, item_id)"""
-    impressions = f"""
-        SELECT item_id, sum(n) FILTER (reason = {Reason.IMPRESSION}) AS shown,
-            sum(clicks) FILTER (reason IS NULL OR reason = {Reason.NO_WEIGHT}) AS clicked
-        FROM {table} GROUP BY 1"""
-    dropped = {Reason(reason): int(rows) for reason, rows, _ in counts if reason}
-    return Tally(pairs, impressions, sum(int(rows) for _, rows, _ in counts), dropped, table)
 
 
-def without_rare(space: Workspace, pairs: str, recipe: Recipe) -> tuple[str, dict[Reason, int]]:
-    """Apply the minimum counts, items first. A pair that stays hidden loses only its total."""
-    dropped = {}
-    for reason, column, minimum in (
-        (Reason.RARE_ITEM, "item_id", recipe.scoring.min_item_users),
-        (Reason.RARE_USER, "user_id", recipe.scoring.min_user_items),
-    ):
-        if minimum == 1:
-            continue
-        rare = (
-            f"{column} IN (SELECT {column} FROM ({pairs}) GROUP BY 1 HAVING count_if(total > 0) < {minimum})"
+def tally(space: Workspace, rows: str, catalog: str | None) -> Tally:
+    """`rows` comes from `judged`. The items include every `id` in the table `catalog`."""
+    with open_runs(space) as runs:
+        reading = _Reading(space.connection.sql(rows).limit(0).to_arrow_table().schema, runs)
+        for batch in space.batches(rows):
+            reading.add(batch)
+        if catalog:
+            for batch in space.batches(f"SELECT id FROM {catalog}"):
+                reading.items.encode(values_of(batch["id"]), np.arange(len(batch)))
+        users, items = number_ids(space, "user", reading.users), number_ids(space, "item", reading.items)
+        counts = [int(reading.rows[reason::HIDES].sum()) for reason in range(HIDES)]
+        impressions = reading.exposure.in_order_of(space, items) if counts[Reason.IMPRESSION] else None
+        del reading
+        numbers = Numbers(users.numbers, items.numbers, len(items.ids).bit_length())
+        histories = runs.add_up(numbers, len(users.ids), len(items.ids))
+    dropped = {reason: counts[reason] for reason in Reason if counts[reason]}
+    return Tally(users, items, histories, sum(counts), dropped, impressions)
+
+
+class _Reading:
+    def __init__(self, schema: pa.Schema, runs: Runs) -> None:
+        self.users, self.items = (encoder_for(schema.field(name).type) for name in ("user_id", "item_id"))
+        self.exposure = _Exposure(schema.field("item_id").type)
+        self.runs = runs
+        self.rows = np.zeros(len(_FACTS), np.int64)
+        """How many rows have each set of facts."""
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        facts = numbers_in(batch["facts"], np.uint8)
+        counts = np.bincount(facts, minlength=len(_FACTS))
+        self.rows += counts
+        if counts[_IS_SHOWN | _IS_CLICKED].any():
+            self.exposure.add(batch["item_id"], facts)
+        columns = [facts, numbers_in(batch["worth"], np.float64), numbers_in(batch["time"], np.int64)]
+        rows = np.arange(len(batch))
+        if counts[~_MAKES_PAIR].any():
+            rows = np.flatnonzero(_MAKES_PAIR.take(facts))
+            columns = [column.take(rows) for column in columns]
+        facts, worths, times = columns
+        users = self.users.encode(values_of(batch["user_id"]), rows)
+        items = self.items.encode(values_of(batch["item_id"]), rows)
+        check_size(max(len(self.users), len(self.items)))
+        self.runs.add(keys_of(users, items, facts & HIDES > 0), worths, times)
+
+
+class _Exposure:
+    """How often each item was shown and clicked. It has its own codes, since neither need make a pair."""
+
+    def __init__(self, kind: pa.DataType) -> None:
+        self.items = encoder_for(kind)
+        self.counts = np.zeros(0, np.int64)
+        """Shown, then clicked, for each code."""
+
+    def add(self, ids: pa.Array, facts: Array) -> None:
+        rows = np.flatnonzero((_IS_SHOWN | _IS_CLICKED).take(facts))
+        codes = self.items.encode(values_of(ids), rows)
+        if 2 * len(self.items) > len(self.counts):
+            self.counts = np.pad(self.counts, (0, 2 * len(self.items)))
+        np.add.at(self.counts, 2 * codes.astype(np.int64) + _IS_CLICKED.take(facts.take(rows)), 1)
+
+    def in_order_of(self, space: Workspace, items: Numbering) -> pa.Table:
+        shown, clicked = map(as_arrow, self.counts[: 2 * len(self.items)].reshape(-1, 2).T)
+        counts = space.register(pa.table({"id": ids_in(self.items), "shown": shown, "clicked": clicked}))
+        return space.arrow(
+            "SELECT coalesce(shown, 0) AS shown, coalesce(clicked, 0) AS clicked "
+            f"FROM {items.table(space)} LEFT JOIN {counts} USING (id) ORDER BY number"
         )
-        marked = f"SELECT *, {rare} AS rare FROM ({pairs})"
-        dropped[reason] = int(space.value(f"SELECT coalesce(sum(kept), 0) FROM ({marked}) WHERE rare"))
-        cleared = ", ".join(
-            f"if(rare, 0, {name}) AS {name}" for name in ("total", "last_seen", "likes", "kept")
-        )
-        pairs = f"SELECT user_id, item_id, hidden, {cleared} FROM ({marked}) WHERE hidden OR NOT rare"
-    return pairs, {reason: rows for reason, rows in dropped.items() if rows}

@@ -1,15 +1,20 @@
 """When the window ends."""
 
 import time
+from collections.abc import Sequence
 from datetime import date, datetime
 from datetime import time as clock
 
+import numpy as np
+
+from tastemaker.arrays import Array
 from tastemaker.data.recipe import DAY
 from tastemaker.data.times import zone_of
 from tastemaker.data.workspace import Workspace
 
 STRAY_SHARE = 0.001
 STRAY_GAP = 30 * DAY
+TIMES_AT_ONCE = 1 << 18
 
 
 def chosen_end(as_of: date | datetime, timezone: str) -> int:
@@ -23,13 +28,28 @@ def latest_plausible() -> int:
 
 
 def newest_time(space: Workspace, times: str) -> int | None:
-    """The newest `time` in a query, passing over stray dates.
+    """The newest `time` in a query, passing over stray dates."""
+    days = f"SELECT max(time), count(*) FROM ({times}) WHERE time >= 0 GROUP BY time // {DAY} ORDER BY 1"
+    return _newest(space.rows(days))
+
+
+def newest_of(times: Array) -> int | None:
+    """Likewise for an array of uint32, in which 0 stands for no time."""
+    newest, counts = np.zeros(2**32 // DAY + 1, np.uint32), np.zeros(2**32 // DAY + 1, np.int64)
+    for first in range(0, len(times), TIMES_AT_ONCE):
+        block = times[first : first + TIMES_AT_ONCE]
+        days = (block // DAY).astype(np.intp)
+        np.maximum.at(newest, days, block)
+        counts += np.bincount(days, minlength=len(counts))
+        counts[0] -= len(block) - np.count_nonzero(block)
+    return _newest(list(zip(newest[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)))
+
+
+def _newest(days: Sequence[tuple[int, int]]) -> int | None:
+    """`days` has each day's last time and its count, in order.
 
     Stray are dates in the future, unless most are, and a handful that come long after all the rest.
     """
-    days = space.rows(
-        f"SELECT max(time), count(*) FROM ({times}) WHERE time >= 0 GROUP BY time // {DAY} ORDER BY 1"
-    )
     if not days:
         return None
     total = sum(count for _, count in days)

@@ -13,8 +13,9 @@ import pyarrow as pa
 from tastemaker.errors import UserError
 from tastemaker.resources import memory_budget, thread_count
 
-# DuckDB's limit leaves out its readers' buffers and the batches that it hands to Python.
-ENGINE_SHARE = 0.7
+# DuckDB's limit leaves out its readers' buffers, and the events that it has handed to Python.
+ENGINE_SHARE = 0.5
+BATCH_ROWS = 1 << 17
 
 
 def quoted(column: str) -> str:
@@ -31,6 +32,13 @@ def literals(texts: Iterable[object]) -> str:
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0].split(" Error: ", 1)[-1]
+
+
+def out_of_room(cause: str) -> UserError:
+    return UserError(
+        f"Reading ran out of room: {cause}\n"
+        "Raise --memory, lower --threads, or point TMPDIR at a disk with more space."
+    )
 
 
 def connect(**config: Any) -> duckdb.DuckDBPyConnection:
@@ -76,6 +84,10 @@ class Workspace:
     def arrow(self, query: str) -> pa.Table:
         return self.connection.sql(query).to_arrow_table().combine_chunks()
 
+    def batches(self, query: str) -> Iterator[pa.RecordBatch]:
+        """A query's rows, in no order. No other query may run until the last is taken."""
+        yield from self.connection.sql(query).to_arrow_reader(BATCH_ROWS)
+
     def store(self, stem: str, query: str) -> str:
         """Keep a query's rows, on disk if memory is short, and return the table's name."""
         name = self.new_name(stem)
@@ -116,10 +128,7 @@ def open_workspace() -> Iterator[Workspace]:
         try:
             yield Workspace(connection, Path(folder))
         except duckdb.OutOfMemoryException as error:
-            raise UserError(
-                f"Reading ran out of room: {first_line(error)}\n"
-                "Raise --memory, lower --threads, or point TMPDIR at a disk with more space."
-            ) from None
+            raise out_of_room(first_line(error)) from None
         except (duckdb.InvalidInputException, duckdb.IOException, duckdb.DataError) as error:
             hint = " Does a file mix two kinds of line end?" if "state machine" in str(error) else ""
             raise UserError(f"The source cannot be read: {first_line(error)}{hint}") from None

@@ -1,0 +1,45 @@
+"""Find the items that too few users like, and then the users who like too few of the rest."""
+
+import numpy as np
+import pyarrow as pa
+
+from tastemaker.arrays import Mask
+from tastemaker.data.ids import as_arrow
+from tastemaker.data.limits import USERS_AT_ONCE
+from tastemaker.data.numbering import Numbering
+from tastemaker.data.pairs import Tally
+from tastemaker.data.reasons import Reason
+from tastemaker.data.settings import Scoring
+from tastemaker.data.workspace import Workspace
+from tastemaker.kernels.pool import even_spans
+
+
+def rare_events(space: Workspace, counted: Tally, scoring: Scoring) -> dict[Reason, str | None]:
+    """SQL conditions for the events that the minimum counts leave out."""
+    if scoring.min_item_users == scoring.min_user_items == 1:
+        return {}
+    histories = counted.histories
+    blocks = {span.start: histories.take(span) for span in even_spans(len(histories), USERS_AT_ONCE)}
+    fans = np.zeros(histories.n_items, np.int64)
+    for block in blocks.values():
+        np.add.at(fans, block.items[block.totals > 0], 1)
+    rare_items = (fans < scoring.min_item_users) & (scoring.min_item_users > 1)
+    liked = np.zeros(len(histories), np.int64)
+    for first, block in blocks.items():
+        counts = (block.totals > 0) & ~rare_items[block.items]
+        liked[first : first + len(block)] = np.add.reduceat(counts, block.starts[:-1], dtype=np.int64)
+    rare_users = (liked < scoring.min_user_items) & (scoring.min_user_items > 1)
+    found = {
+        Reason.RARE_ITEM: ("item_id", counted.items, rare_items),
+        Reason.RARE_USER: ("user_id", counted.users, rare_users),
+    }
+    return {
+        reason: f"{column} IN (FROM {_table_of(space, ids, rare)})"
+        for reason, (column, ids, rare) in found.items()
+        if rare.any()
+    }
+
+
+def _table_of(space: Workspace, ids: Numbering, chosen: Mask) -> str:
+    marked = space.register(pa.table({"id": ids.as_read, "chosen": as_arrow(chosen.view(np.uint8))}))
+    return space.store("rare", f"SELECT id FROM {marked} WHERE chosen = 1")
