@@ -63,7 +63,7 @@ class Events:
         hides             whether `hide_seen` names this event
         """
         return (
-            f"SELECT user_id, item_id, time, action, score, hides FROM ({self._rows()}) WHERE dropped IS NULL"
+            f"SELECT user_id, item_id, time, action, score, hides FROM ({self.rows()}) WHERE dropped IS NULL"
         )
 
     @property
@@ -78,7 +78,7 @@ class Events:
 
     def cached(self) -> Self:
         """The same events, read once now, for a caller who will scan them many times."""
-        return self if self.stored else replace(self, stored=self.space.store("events", self._rows()))
+        return self if self.stored else replace(self, stored=self.space.store("events", self.rows()))
 
     @cached_property
     def as_of(self) -> int | None:
@@ -87,7 +87,7 @@ class Events:
             return chosen_end(chosen, self.feeds[0].source.timezone)
         hints = [hint for feed in self.feeds if not self.stored and (hint := feed.table.newest(feed.time))]
         for since in [max(hints) - 2 * DAY, None] if hints else [None]:
-            times = f"SELECT time FROM ({self._rows(since, distinct=False)}) WHERE dropped IS NULL"
+            times = f"SELECT time FROM ({self.rows(since, distinct=False)}) WHERE dropped IS NULL"
             newest = newest_time(self.space, times)
             if newest is not None and newest >= (since or 0):
                 return newest
@@ -100,7 +100,7 @@ class Events:
             as_of = self.as_of if needs_end else None
             # What must stay hidden is looked for in all of history.
             since = None if scoring.hide_seen else self.recipe.window_start(as_of)
-            events, listed = self._rows(since), self.catalog.table if self.catalog else None
+            events, listed = self.rows(since), self.catalog.table if self.catalog else None
             counted = tally(space, judged(events, self.recipe, as_of, {}), listed)
             newest = as_of if needs_end else newest_of(counted.histories.last_seen)
             if rare := rare_events(space, counted, scoring):
@@ -113,7 +113,7 @@ class Events:
             users, items, histories = counted.users, counted.items, counted.histories
             np.minimum(histories.last_seen, min(max(newest or 0, 0), LAST_SECOND), out=histories.last_seen)
             if histories.totals.max(initial=0) <= 0:
-                raise nothing_liked(rows, self._actions(), self.recipe)
+                raise nothing_liked(rows, self.actions(), self.recipe)
             if scoring.max_user_total:
                 limit_accounts(histories, scoring.max_user_total)
             catalog = self.catalog or catalog_in_events(self.feeds, self.admission, since, self.condition)
@@ -123,7 +123,7 @@ class Events:
             users.ids, items.ids, histories, scaling, newest, rows, described, counted.impressions, bad_rows
         )
 
-    def _rows(self, since: int | None = None, *, distinct: bool = True) -> str:
+    def rows(self, since: int | None = None, *, distinct: bool = True) -> str:
         """Every row, with the reason that it is `dropped` if it is."""
         if self.stored:
             rows = f"FROM {self.stored}"
@@ -135,7 +135,7 @@ class Events:
             rows = f"SELECT * EXCLUDE (event_id) FROM ({' UNION ALL '.join(parts)})"
         return f"FROM ({rows}) WHERE {self.condition}" if self.condition else rows
 
-    def _actions(self) -> list[str]:
+    def actions(self) -> list[str]:
         found = f"SELECT action FROM ({self.sql}) WHERE action <> '' GROUP BY 1 ORDER BY 1 LIMIT 20"
         return [action for (action,) in self.space.rows(found)]
 
@@ -158,11 +158,12 @@ def open_events(
     catalog: CatalogSource | None = None,
     *,
     frame: object = None,
+    more_frames: Sequence[object] = (),
     catalog_frame: object = None,
     erased_users: Iterable[Id] = (),
 ) -> Iterator[Events]:
-    """`frame` stands in for the first source's path, and `catalog_frame` for the catalog's."""
-    sources = list(sources) or [Source()]
+    """The frames stand in for the paths of the first source, of the next ones, and of the catalog."""
+    sources, frames = list(sources) or [Source()], dict(enumerate([frame, *more_frames]))
     if frame is None and sources[0].path is None:
         raise UserError(
             "There are no events to read. Name a file, folder or database as SOURCE or source.path."
@@ -173,7 +174,7 @@ def open_events(
         recipe = Recipe.parse(space.connection, scoring)
         feeds = [
             Feed(
-                open_table(space, source, None if at else frame),
+                open_table(space, source, frames.get(at)),
                 source,
                 recipe,
                 open_known_users(space, source),

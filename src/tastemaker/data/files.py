@@ -47,7 +47,7 @@ class FileTable(Table):
         paths = self._list_objects(path) if path.startswith("s3://") else self._list_files(path)
         if not paths:
             raise UserError(f"{self.name} holds no data files.")
-        self._files = [File(one, _day_of(one)) for one in sorted(paths)]
+        self._files = [File(one, day_of(one)) for one in sorted(paths)]
         self._reader = Reader(space, location, self.section)
         self.preview()
         self.location = self._reader.location
@@ -167,7 +167,7 @@ def _is_data(relative: str) -> bool:
     return not is_aside and not any(part.startswith((".", "_", "~$")) for part in path.parts)
 
 
-def _day_of(path: str) -> int | None:
+def day_of(path: str) -> int | None:
     for pattern in DAY_IN_PATH:
         if match := re.search(pattern, path):
             with suppress(ValueError):

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from tastemaker.arrays import Mask
+from tastemaker.arrays import Array, Mask
+from tastemaker.data.histories import Histories
 from tastemaker.data.ids import as_arrow
 from tastemaker.data.limits import USERS_AT_ONCE
 from tastemaker.data.numbering import Numbering
@@ -14,15 +15,25 @@ from tastemaker.data.workspace import Workspace
 from tastemaker.kernels.pool import even_spans
 
 
-def rare_events(space: Workspace, counted: Tally, scoring: Scoring) -> dict[Reason, str | None]:
-    """SQL conditions for the events that the minimum counts leave out."""
+def fans_of(histories: Histories) -> Array:
+    fans = np.zeros(histories.n_items, np.int64)
+    for block in map(histories.take, even_spans(len(histories), USERS_AT_ONCE)):
+        np.add.at(fans, block.items[block.totals > 0], 1)
+    return fans
+
+
+def rare_events(
+    space: Workspace, counted: Tally, scoring: Scoring, fans: Array | None = None
+) -> dict[Reason, str | None]:
+    """SQL conditions for the events that the minimum counts leave out.
+
+    `fans` is how many users like each item, if `counted` has only some of the users.
+    """
     if scoring.min_item_users == scoring.min_user_items == 1:
         return {}
     histories = counted.histories
     blocks = {span.start: histories.take(span) for span in even_spans(len(histories), USERS_AT_ONCE)}
-    fans = np.zeros(histories.n_items, np.int64)
-    for block in blocks.values():
-        np.add.at(fans, block.items[block.totals > 0], 1)
+    fans = fans_of(histories) if fans is None else fans
     rare_items = (fans < scoring.min_item_users) & (scoring.min_item_users > 1)
     liked = np.zeros(len(histories), np.int64)
     for first, block in blocks.items():

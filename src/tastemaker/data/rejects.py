@@ -32,7 +32,11 @@ def account_for_rows(
         counts += Counter({Reason.BROKEN_LINE: broken})
         sample += lines
         if any(reason.is_unreadable for reason in dropped):
-            sample += _unreadable_rows(feed, admission, since)
+            sample += unreadable_rows(feed, admission, since)
+    return judge_rows(feeds, read, counts, sample), sample[:SAMPLE_SIZE]
+
+
+def judge_rows(feeds: Sequence[Feed], read: int, counts: Counter[Reason], sample: list[BadRow]) -> RowCounts:
     unreadable = Counter({reason: rows for reason, rows in counts.items() if reason.is_unreadable})
     share = min(feed.source.max_bad_share for feed in feeds)
     bad = unreadable.total()
@@ -42,7 +46,7 @@ def account_for_rows(
             f"{bad:,} of {read:,} rows are unreadable, such as:{examples}\n"
             f"{ADVICE[unreadable.most_common()[0][0]]} To go on without them, raise source.max_bad_share."
         )
-    return RowCounts(read, {reason.words: counts[reason] for reason in sorted(counts)}), sample[:SAMPLE_SIZE]
+    return RowCounts(read, {reason.words: counts[reason] for reason in sorted(counts)})
 
 
 def nothing_liked(rows: RowCounts, actions: list[str], recipe: Recipe) -> UserError:
@@ -62,7 +66,7 @@ def nothing_liked(rows: RowCounts, actions: list[str], recipe: Recipe) -> UserEr
     return UserError(message)
 
 
-def _unreadable_rows(feed: Feed, admission: Admission, since: int | None) -> list[BadRow]:
+def unreadable_rows(feed: Feed, admission: Admission, since: int | None) -> list[BadRow]:
     rows = feed.query(admission, since, {"original": "to_json(source_row)"})
     found = feed.table.space.rows(
         f"SELECT dropped, left(original, 1000) FROM ({rows}) "

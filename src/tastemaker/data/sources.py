@@ -25,7 +25,7 @@ def open_table(space: Workspace, location: Location, frame: object = None) -> Ta
         return Table(space, "the data frame", location, f"FROM {space.register(_as_arrow(frame))}")
     if location.path is None:
         raise UserError("Every source needs a path: a file, a folder or a database URL.")
-    path = _with_variables(location.path)
+    path = with_variables(location.path)
     if is_database(path):
         return DatabaseTable(space, location, path)
     if "://" in path and not path.startswith("s3://"):
@@ -46,7 +46,7 @@ def open_known_users(space: Workspace, source: Source) -> str | None:
     names_table = (
         not Path(source.known_users).exists() and not format_of(source.known_users) and column != "csv"
     )
-    if names_table and not (source.path and is_database(_with_variables(source.path))):
+    if names_table and not (source.path and is_database(with_variables(source.path))):
         raise UserError(
             f"source.known_users: '{source.known_users}' is no file, and the source is no database. "
             "Name a file that lists the users, or remove the setting."
@@ -63,7 +63,7 @@ def open_known_users(space: Workspace, source: Source) -> str | None:
     return space.store("known_users", f"SELECT {as_text(table, field)} AS id FROM ({table.rows()})")
 
 
-def _with_variables(path: str) -> str:
+def with_variables(path: str) -> str:
     def value(match: re.Match[str]) -> str:
         if match[1] not in os.environ:
             raise UserError(f"The path uses ${{{match[1]}}}. Set that environment variable.")

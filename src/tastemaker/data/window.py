@@ -1,7 +1,6 @@
 """When the window ends."""
 
 import time
-from collections.abc import Sequence
 from datetime import date, datetime
 from datetime import time as clock
 
@@ -16,6 +15,9 @@ STRAY_SHARE = 0.001
 STRAY_GAP = 30 * DAY
 TIMES_AT_ONCE = 1 << 18
 
+Days = list[tuple[int, int]]
+"""Each day's last time and its count, in order."""
+
 
 def chosen_end(as_of: date | datetime, timezone: str) -> int:
     moment = as_of if isinstance(as_of, datetime) else datetime.combine(as_of, clock.max)
@@ -29,12 +31,21 @@ def latest_plausible() -> int:
 
 def newest_time(space: Workspace, times: str) -> int | None:
     """The newest `time` in a query, passing over stray dates."""
-    days = f"SELECT max(time), count(*) FROM ({times}) WHERE time >= 0 GROUP BY time // {DAY} ORDER BY 1"
-    return _newest(space.rows(days))
+    return newest_among(days_in(space, times))
+
+
+def days_in(space: Workspace, times: str) -> Days:
+    return space.rows(
+        f"SELECT max(time), count(*) FROM ({times}) WHERE time >= 0 GROUP BY time // {DAY} ORDER BY 1"
+    )
 
 
 def newest_of(times: Array) -> int | None:
     """Likewise for an array of uint32, in which 0 stands for no time."""
+    return newest_among(days_of(times))
+
+
+def days_of(times: Array) -> Days:
     newest, counts = np.zeros(2**32 // DAY + 1, np.uint32), np.zeros(2**32 // DAY + 1, np.int64)
     for first in range(0, len(times), TIMES_AT_ONCE):
         block = times[first : first + TIMES_AT_ONCE]
@@ -42,14 +53,11 @@ def newest_of(times: Array) -> int | None:
         np.maximum.at(newest, days, block)
         counts += np.bincount(days, minlength=len(counts))
         counts[0] -= len(block) - np.count_nonzero(block)
-    return _newest(list(zip(newest[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)))
+    return list(zip(newest[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True))
 
 
-def _newest(days: Sequence[tuple[int, int]]) -> int | None:
-    """`days` has each day's last time and its count, in order.
-
-    Stray are dates in the future, unless most are, and a handful that come long after all the rest.
-    """
+def newest_among(days: Days) -> int | None:
+    """Stray are dates in the future, unless most are, and a handful that come long after all the rest."""
     if not days:
         return None
     total = sum(count for _, count in days)

@@ -75,10 +75,9 @@ class ALS(FactorModel):
 
     def explain(self, likes: Likes, item: int) -> list[Reasons]:
         """With A a user's normal matrix, their factors are the sum of A^-1 * target * y over the history."""
-        values, alpha = self.values(likes), self.objective.alpha
+        values = self.values(likes)
         liked = self.item_factors[values.indices].astype(np.float64)
-        weights = np.ones(len(liked)) if alpha is None else alpha * values.data
-        targets = values.data if alpha is None else 1 + weights
+        weights, targets = self.objective.weights_and_targets(values.data)
         diagonal = self.learned["spectrum"][: self.factors] + self.objective.penalties(values)[0]
         pulls = np.linalg.solve(np.diag(diagonal) + (liked.T * weights) @ liked, liked.T * targets)
         return [Reasons(self.name, "item", values.indices, self.scorer.column(pulls.T, item))]

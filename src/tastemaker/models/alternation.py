@@ -38,6 +38,12 @@ class Objective:
             return np.maximum(matrix.lengths, 1)
         return matrix.shape[1] + self.alpha * matrix.row_sums()
 
+    def weights_and_targets(self, values: Array) -> tuple[Array, Array]:
+        """An entry adds weight * y y' to its row's matrix, and target * y to the right side."""
+        if self.alpha is None:
+            return np.ones(len(values)), values
+        return self.alpha * values, 1 + self.alpha * values
+
     def at_zero(self, matrix: Csr) -> float:
         """The objective when every factor is zero."""
         if self.alpha is None:

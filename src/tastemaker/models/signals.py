@@ -18,7 +18,11 @@ _RECENT_SHARE = 0.05
 
 
 def sample_of(values: Array) -> Array:
-    return values[:: len(values) // _SAMPLE + 1]
+    return values[:: sample_step(len(values))]
+
+
+def sample_step(count: int) -> int:
+    return count // _SAMPLE + 1
 
 
 def log_curve(values: Floats) -> Array:

@@ -10,6 +10,10 @@ from tastemaker.publish.urls import with_variables, without_password
 CHOICES = "a redis://, mysql://, postgresql:// or sqlite:/// URL, or a .parquet, .csv or .jsonl file"
 
 
+def is_redis(settings: PublishSettings) -> bool:
+    return with_variables(settings.to or "").startswith(("redis://", "rediss://", "unix://"))
+
+
 def open_destination(settings: PublishSettings) -> Destination:
     """Checks the settings, but connects to nothing yet."""
     if not settings.to:
@@ -20,7 +24,7 @@ def open_destination(settings: PublishSettings) -> Destination:
         from tastemaker.publish.file_destination import FileDestination
 
         return FileDestination(Path(url), settings)
-    if is_url and scheme in ("redis", "rediss", "unix"):
+    if is_redis(settings):
         with needs_extra("redis"):
             from tastemaker.publish.redis.destination import RedisDestination
         return RedisDestination(url, settings)

@@ -1,6 +1,6 @@
 """What is published, and what every destination can do with it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -19,6 +19,8 @@ class Publication:
     similar: pa.RecordBatchReader | None = None
     unavailable: Sequence[Id] | None = None
     """The items that readers must leave out. None keeps those already published."""
+    shares: "Shares | None" = None
+    """For Redis, in place of `users`: lists that other processes make and write."""
 
 
 @dataclass
@@ -45,6 +47,17 @@ class Tally:
             self.lists += len(list_bounds(batch)) - 1
             self.entries += len(batch)
             yield batch
+
+
+ShareWriter = Callable[[pa.Array, Iterable[pa.RecordBatch]], Tally]
+"""Given some owners and the lists of those who have one, replaces what was published for them."""
+
+
+class Shares(Protocol):
+    def owners(self) -> Iterator[pa.Array]: ...
+
+    def write(self, writer: ShareWriter) -> list[Tally]:
+        """Call `writer` for each share of the owners, in any process, and perhaps more than once."""
 
 
 class Destination(Protocol):

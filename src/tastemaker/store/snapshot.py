@@ -32,8 +32,8 @@ class Snapshot:
     def write(self, folder: Path) -> None:
         data = self.data
         groups = {
-            "users": _id_arrays(data.users),
-            "items": _id_arrays(data.items),
+            "users": id_arrays(data.users),
+            "items": id_arrays(data.items),
             "histories": {name: getattr(data.histories, name) for name in _HISTORY_ARRAYS},
             **{role: model.learned for role, model in self.models.items()},
         }
@@ -83,8 +83,8 @@ class Snapshot:
         for role, model in models.items():
             model.learned.update(arrays(role))
         data = Interactions(
-            users=_id_map(arrays("users")),
-            items=_id_map(arrays("items")),
+            users=id_map(arrays("users")),
+            items=id_map(arrays("items")),
             histories=Histories(manifest.items, **arrays("histories")),
             scaling=Scaling(**manifest.scaling),
             as_of=manifest.as_of,
@@ -95,7 +95,7 @@ class Snapshot:
         return cls(data, models, manifest.notes)
 
 
-def _id_arrays(ids: IdMap) -> dict[str, Array]:
+def id_arrays(ids: IdMap) -> dict[str, Array]:
     """Arrow's own buffers, so that even text ids open without being read."""
     _, numbers, *text = ids.ids.buffers()
     if ids.is_integer:
@@ -104,7 +104,7 @@ def _id_arrays(ids: IdMap) -> dict[str, Array]:
     return {"offsets": offsets, "utf8": np.frombuffer(text[0], np.uint8, offsets[-1])}
 
 
-def _id_map(arrays: dict[str, Array]) -> IdMap:
+def id_map(arrays: dict[str, Array]) -> IdMap:
     if "ids" in arrays:
         return IdMap(as_arrow(arrays["ids"]))
     buffers = [None, pa.py_buffer(arrays["offsets"]), pa.py_buffer(arrays["utf8"])]

@@ -1,6 +1,6 @@
 """Publishing to Redis. Each key changes in one step, so a reader always finds a whole list."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -18,7 +18,7 @@ from tastemaker.data.ids import Id, as_arrow, texts
 from tastemaker.errors import UserError
 from tastemaker.publish.batches import list_bounds, pieces, write_behind
 from tastemaker.publish.locks import wait_for_turn
-from tastemaker.publish.publication import Publication, Tally
+from tastemaker.publish.publication import Publication, Shares, Tally
 from tastemaker.publish.redis.commands import Commands, delete_commands, write_commands
 from tastemaker.publish.redis.keys import Keys, Template
 from tastemaker.publish.redis.ledger import Ledger, pack
@@ -46,7 +46,9 @@ class RedisDestination:
                 self._replace_unavailable(client, publication.unavailable)
             _send(client, commands)
             return [
-                self._replace(client, self._keys.user, publication.users, self._settings.n),
+                self._replace_shares(client, publication.shares)
+                if publication.shares
+                else self._replace(client, self._keys.user, publication.users, self._settings.n),
                 self._replace(client, self._keys.similar, publication.similar or (), self._settings.similar),
                 Tally(self._keys.fallback, 1, len(items)),
             ]
@@ -73,14 +75,45 @@ class RedisDestination:
             _send(client, delete_commands(keys.filter(pc.invert(self._keys.clashes(self._keys.user, keys)))))
 
     def _replace(self, client: Redis, template: Template, lists: Iterable[pa.RecordBatch], n: int) -> Tally:
-        tally, ledger = Tally(str(template)), Ledger(client, template.ledger)
-        could_evict = self._could_evict(client)
+        ledger = Ledger(client, template.ledger)
+        tally = self._write(client, template, lists, n, ledger.record)
+        tally.removed = _remove_departed(client, template, ledger)
+        return tally
+
+    def _replace_shares(self, client: Redis, shares: Shares) -> Tally:
+        template = self._keys.user
+        ledger = Ledger(client, template.ledger)
+        for owners in shares.owners():
+            self._keys.refuse_clashes(template, template.keys(owners))
+            ledger.record(owners)
+        parts = shares.write(self._write_share)
+        lists, entries = sum(part.lists for part in parts), sum(part.entries for part in parts)
+        return Tally(str(template), lists, entries, _remove_departed(client, template, ledger))
+
+    def _write_share(self, owners: pa.Array, lists: Iterable[pa.RecordBatch]) -> Tally:
+        template, written = self._keys.user, list[pa.Array]()
+        with self._connected() as client:
+            tally = self._write(client, template, lists, self._settings.n, written.append)
+            without_list = owners.filter(pc.invert(pc.is_in(owners, pa.chunked_array(written, owners.type))))
+            if len(without_list):
+                _send(client, delete_commands(template.keys(without_list)))
+        return tally
+
+    def _write(
+        self,
+        client: Redis,
+        template: Template,
+        lists: Iterable[pa.RecordBatch],
+        n: int,
+        record: Callable[[pa.Array], None],
+    ) -> Tally:
+        tally, could_evict = Tally(str(template)), self._could_evict(client)
 
         def write(part: tuple[pa.Array, Commands]) -> None:
             owners, commands = part
             if could_evict:
                 self._check_room(client, commands)
-            ledger.record(owners)
+            record(owners)
             _send(client, commands)
 
         parts = (
@@ -88,11 +121,6 @@ class RedisDestination:
             for owners, keys, items, bounds in self._keyed(template, tally.count(lists))
         )
         write_behind(write, parts)
-        departed = ledger.departed()
-        for start in range(0, len(departed), ENTRIES_A_ROUND):
-            _send(client, delete_commands(template.keys(departed.slice(start, ENTRIES_A_ROUND))))
-        ledger.forget_earlier()
-        tally.removed = len(departed)
         return tally
 
     def _predict(self, template: Template, lists: Iterable[pa.RecordBatch]) -> Tally:
@@ -180,6 +208,14 @@ class RedisDestination:
             yield
         finally:
             subscriber.disconnect()
+
+
+def _remove_departed(client: Redis, template: Template, ledger: Ledger) -> int:
+    departed = ledger.departed()
+    for start in range(0, len(departed), ENTRIES_A_ROUND):
+        _send(client, delete_commands(template.keys(departed.slice(start, ENTRIES_A_ROUND))))
+    ledger.forget_earlier()
+    return len(departed)
 
 
 def _send(client: Redis, commands: Commands) -> None:
