@@ -76,9 +76,16 @@ def train(
     `item`, `time` and `action` name columns that have unusual names. Other keywords are [scoring] keys, such
     as `score`, `weights`, `window_days` and `hide_seen`. `settings` sets any key, as in
     `{"source.encoding": "gbk"}`, on top of the TOML file `config`.
+
+    A Spark DataFrame is trained on in its cluster, and gives a `SparkRecommender`.
     """
     columns = {"user": user, "item": item, "time": time, "action": action}
-    return train_recommender(*_job(events, model, items, columns, rules, config, settings, scoring))
+    job = _job(events, model, items, columns, rules, config, settings, scoring)
+    if _is_spark(events):
+        from tastemaker.jobs.spark import train_on_spark
+
+        return train_on_spark(*job)  # type: ignore[return-value]
+    return train_recommender(*job)
 
 
 def evaluate(
@@ -112,7 +119,16 @@ def evaluate(
     }
     columns = {"user": user, "item": item, "time": time, "action": action}
     single = model if isinstance(model, Model | str) else None
-    return run_evaluation(*_job(events, single, items, columns, rules, config, changes, scoring), test_frame)
+    job = _job(events, single, items, columns, rules, config, changes, scoring)
+    if _is_spark(events):
+        from tastemaker.jobs.spark import evaluate_on_spark
+
+        return evaluate_on_spark(*job, test_frame)  # type: ignore[return-value]
+    return run_evaluation(*job, test_frame)
+
+
+def _is_spark(events: Any) -> bool:
+    return type(events).__module__.startswith("pyspark.sql")
 
 
 def _job(

@@ -17,6 +17,7 @@ from tastemaker.recommender.settings import Rules
 from tastemaker.resources import Resources
 from tastemaker.section import Section
 from tastemaker.server_settings import ServerSettings
+from tastemaker.spark.settings import SparkSettings
 from tastemaker.state.settings import StateSettings
 from tastemaker.store.settings import StoreSettings
 
@@ -39,6 +40,7 @@ class Settings(Section):
     state: StateSettings = Field(default_factory=StateSettings)
     eventlog: EventLogSettings = Field(default_factory=EventLogSettings)
     ingest: IngestSettings = Field(default_factory=IngestSettings)
+    spark: SparkSettings = Field(default_factory=SparkSettings)
     experiment: Experiment | None = None
 
     @field_validator("source", mode="before")

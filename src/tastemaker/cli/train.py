@@ -1,13 +1,14 @@
 """tastemaker train"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from tastemaker.cli import options
 from tastemaker.cli.choice import print_choice
 from tastemaker.cli.console import print_json, say
+from tastemaker.errors import UserError
 
 HIGH_REPEAT_RATE = 0.25
 
@@ -29,6 +30,10 @@ def train(
     force: Annotated[
         bool, Option("--force", help="Save a model with far less data or quality than the last.")
     ] = False,
+    engine: Annotated[
+        Literal["local", "spark"], Option(help="Train on this machine, or on Spark.")
+    ] = "local",
+    master: Annotated[str | None, Option(metavar="URL", help="The Spark master, such as yarn.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Learn from an event log and save the model."""
@@ -41,9 +46,17 @@ def train(
         "model.name": model,
         "resources.threads": threads,
         "resources.memory": memory,
+        "spark.master": master,
     }
     settings = load_settings(config, overrides, flags)
-    summary = run_training(settings, force=force)
+    if engine == "spark":
+        from tastemaker.jobs.spark import run_on_spark
+
+        summary = run_on_spark(settings, force=force)
+    elif master:
+        raise UserError("--master needs --engine spark.")
+    else:
+        summary = run_training(settings, force=force)
     if as_json:
         print_json(summary)
     else:
@@ -76,6 +89,8 @@ def print_summary(summary: dict[str, Any], hides_seen: bool) -> None:
     for arm, version in summary["arms"].items():
         say(f"Trained arm {arm}: version {version}.")
     say(f"Saved version {summary['model_version']} in {summary['folder']}.")
+    for table in summary.get("tables", ()):
+        say(f"Wrote the day's partition of {table}.")
     print_published(summary["published"])
 
 

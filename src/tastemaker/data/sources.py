@@ -30,6 +30,8 @@ def open_table(space: Workspace, location: Location, frame: object = None) -> Ta
         return DatabaseTable(space, location, path)
     if "://" in path and not path.startswith("s3://"):
         scheme = path.partition("://")[0]
+        if scheme == "hive":
+            raise UserError("Hive tables are read by Spark. Use `tastemaker train --engine spark`.")
         raise UserError(
             f"{scheme}:// cannot be read. Use a path, s3://, mysql://, postgresql:// or sqlite://."
         )

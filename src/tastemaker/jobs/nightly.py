@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from tastemaker.data.events import open_events
 from tastemaker.data.interactions import BadRow
+from tastemaker.data.settings import Source
 from tastemaker.errors import UserError
 from tastemaker.eventlog.log import EventLog, Snapshot, open_log
 from tastemaker.jobs.arms import trained_arms
@@ -20,13 +21,24 @@ from tastemaker.jobs.summary import summarise
 from tastemaker.jobs.train import recommender_for
 from tastemaker.jobs.turns import turn_in
 from tastemaker.progress import stage
+from tastemaker.publish.publication import Tally
 from tastemaker.recommender.recommender import Recommender
 from tastemaker.resources import limited_to
 from tastemaker.settings import Settings
 from tastemaker.state.backend import StateUnavailable
 
 
-def run_training(settings: Settings, *, force: bool = False, reuse_choice: bool = True) -> dict[str, Any]:
+class Cluster(Protocol):
+    """Takes over the two heavy steps."""
+
+    def learn(self, settings: Settings, sources: Sequence[Source], erased: Sequence[str]) -> Recommender: ...
+
+    def publish(self, settings: Settings) -> list[Tally]: ...
+
+
+def run_training(
+    settings: Settings, *, force: bool = False, reuse_choice: bool = True, cluster: Cluster | None = None
+) -> dict[str, Any]:
     """`force` makes the new model current even if it compares badly with the last."""
     folder, arms = settings.store.path, trained_arms(settings)
     log, warnings = open_log(settings.eventlog, folder), list[str]()
@@ -35,7 +47,7 @@ def run_training(settings: Settings, *, force: bool = False, reuse_choice: bool 
             with _despite_the_state(warnings):
                 state.flush()
         with log.snapshot() as snapshot:
-            run = _Run(log, snapshot, force, reuse_choice, warnings)
+            run = _Run(log, snapshot, force, reuse_choice, cluster, warnings)
             recommender, comparison = run.train(settings, "model")
             versions = {name: run.save_arm(name, own) for name, own in arms.items()}
             recommender.snapshot.notes["arms"] = versions
@@ -52,7 +64,7 @@ def run_training(settings: Settings, *, force: bool = False, reuse_choice: bool 
             "list_change": comparison.list_change,
             "arms": versions,
             "warnings": list(dict.fromkeys(warnings)),
-            "published": _publish(settings, recommender),
+            "published": _publish(settings, recommender, cluster),
         }
 
 
@@ -62,6 +74,7 @@ class _Run:
     snapshot: Snapshot
     force: bool
     reuse_choice: bool
+    cluster: Cluster | None
     warnings: list[str]
 
     def train(self, settings: Settings, title: str) -> tuple[Recommender, Comparison]:
@@ -96,11 +109,12 @@ class _Run:
                 logged = log_sources(files, settings.scoring, self.warnings.append, timed=timed)
                 sources = others + stack.enter_context(logged)
             erased = sorted(self.snapshot.erased)
-            events = stack.enter_context(
-                open_events(sources, settings.scoring, settings.catalog, erased_users=erased)
-            )
             notes = current.snapshot.notes if current and self.reuse_choice else None
-            recommender = recommender_for(events, settings, settings.model, notes)
+            if self.cluster:
+                recommender = self.cluster.learn(settings, sources, erased)
+            else:
+                with open_events(sources, settings.scoring, settings.catalog, erased_users=erased) as events:
+                    recommender = recommender_for(events, settings, settings.model, notes)
         recommender.snapshot.notes.update(reach=self.snapshot.reach, model_table=settings.model)
         return recommender
 
@@ -120,13 +134,13 @@ def _despite_the_state(warnings: list[str]) -> Iterator[None]:
         warnings.append(f"{error} Events that are only there will be learned by a later run.")
 
 
-def _publish(settings: Settings, recommender: Recommender) -> list[dict[str, Any]]:
-    if not settings.publish.to:
+def _publish(settings: Settings, recommender: Recommender, cluster: Cluster | None) -> list[dict[str, Any]]:
+    if not (settings.publish.to or cluster):
         return []
     from tastemaker.jobs.release import release
 
     try:
-        return [asdict(tally) for tally in release(settings)]
+        return [asdict(tally) for tally in (cluster.publish if cluster else release)(settings)]
     except UserError as error:
         raise UserError(f"Version {recommender.version} was saved, but not published. {error}") from error
 

@@ -1,10 +1,12 @@
 """Publish what the server would answer: each user's arm, today's availability, and no erased user."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
+from tastemaker.data.ids import Id
 from tastemaker.eventlog.log import open_log
 from tastemaker.experiments.assignment import Assignment
 from tastemaker.jobs.arms import Lineup
@@ -12,22 +14,47 @@ from tastemaker.jobs.publish import publication_of
 from tastemaker.jobs.shared_state import state_in_use
 from tastemaker.jobs.stock import Stock
 from tastemaker.publish.places import Places
-from tastemaker.publish.publication import Tally
+from tastemaker.publish.publication import Shares, Tally
 from tastemaker.recommender.recommender import Recommender
 from tastemaker.settings import Settings
 from tastemaker.state.items import ItemChanges
 
 
-def release(settings: Settings) -> list[Tally]:
+def release(
+    settings: Settings, shares: Callable[[Recommender, list[str]], Shares] | None = None
+) -> list[Tally]:
+    """`shares` has a cluster write the main model's lists, given that model's stock and the erased users."""
     folder, lineup = settings.store.path, Lineup.load(settings)
-    with state_in_use(settings) as state:
-        changes = state.items() if state else ItemChanges()
-    publication = publication_of(Stock(lineup.main).under(changes), settings.publish)
+    log, stock, changes = open_log(settings.eventlog, folder), Stock(lineup.main), _item_changes(settings)
+    publication = publication_of(stock.under(changes), settings.publish)
     if phase := lineup.go_out(publishing=True):
         arms = {name: Stock(model).under(changes) for name, model in lineup.arms.items()}
         lists = _lists_by_arm(arms, phase.assignment, settings.publish.n)
         publication = replace(publication, users=lists)
-    return Places(folder, settings.publish).publish(publication, open_log(settings.eventlog, folder).erased())
+    places, erased = Places(folder, settings.publish), log.erased()
+    if shares and not phase:
+        publication = replace(publication, shares=shares(stock.under(changes), erased))
+    # A change made since these were read may have reached the place first, and been overwritten.
+    try:
+        tallies = places.publish(publication, erased)
+    finally:
+        if late := log.erased()[len(erased) :]:
+            places.erase(late)
+    if (latest := _item_changes(settings)).revision != changes.revision:
+        before, after = set(publication.unavailable or ()), set(_unavailable(stock.under(latest)))
+        places.set_available(list(after - before), False)
+        places.set_available(list(before - after), True)
+    return tallies
+
+
+def _item_changes(settings: Settings) -> ItemChanges:
+    with state_in_use(settings) as state:
+        return state.items() if state else ItemChanges()
+
+
+def _unavailable(recommender: Recommender) -> list[Id]:
+    in_stock = recommender.shelf.in_stock
+    return [] if in_stock is None else recommender.data.items.to_list(np.flatnonzero(~in_stock))
 
 
 def _lists_by_arm(arms: dict[str, Recommender], assignment: Assignment, n: int) -> pa.RecordBatchReader:

@@ -19,10 +19,6 @@ from tastemaker.publish.urls import HIDDEN, without_password
 
 FORMAT = 1
 RECORD = "published.json"
-NOTHING_TO_PUBLISH = (
-    "No user has anything to be recommended, so nothing was published or removed. "
-    "Check the rules, and that some items are available."
-)
 
 
 class Places:
@@ -36,13 +32,18 @@ class Places:
         batches = without_owners(publication.users, erased)
         first = next((batch for batch in batches if len(batch)), None)
         if first is None:
-            raise UserError(NOTHING_TO_PUBLISH)
+            raise UserError(
+                "No user has anything to be recommended, so nothing was published or removed. "
+                "Check the rules, and that some items are available."
+            )
 
         def users() -> Iterator[pa.RecordBatch]:
-            self.remember()  # By now the destination has answered, and holds no new list yet.
+            self._remember()  # By now the destination has answered, and holds no new list yet.
             yield first
             yield from batches
 
+        if publication.shares:
+            self._remember()
         lists = pa.RecordBatchReader.from_batches(publication.users.schema, users())
         return destination.publish(replace(publication, users=lists))
 
@@ -77,7 +78,7 @@ class Places:
             )
         return place
 
-    def remember(self) -> None:
+    def _remember(self) -> None:
         storable = without_password(_absolute(self._current.to or ""), keep_variables=True)
         current = self._current.model_copy(update={"to": storable})
         with file_locked(self._record, current.wait_seconds):
