@@ -5,6 +5,7 @@ import scipy.sparse as sp
 import tastemaker as tm
 from tastemaker.kernels.dense_top_n import dense_pairs, dense_top_n
 from tastemaker.kernels.quantise import pack_items
+from tastemaker.models.scorers import DenseScorer
 
 
 def brute_force(scores, n):
@@ -46,6 +47,20 @@ def test_equals_brute_force_with_ties_exclusions_filters_and_weights(seed):
     np.testing.assert_array_equal(found.scores, best)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_guessed_floor_changes_no_long_list(seed):
+    rng = np.random.default_rng(seed)
+    spread = [1, 30][seed % 2]
+    users, items = (rng.integers(-spread, spread + 1, (count, 12)) for count in (200, 4000))
+    scores = (users @ items.T).astype(float)
+    seen = (scores > np.quantile(scores, 0.8)) & (rng.random((200, 1)) < 0.3)
+    allowed = rng.random(4000) < [1, 0.5, 0.02, 1][seed // 2]
+    found = DenseScorer(items).top_n(users, 150, sp.csr_array(seen), allowed)
+    np.testing.assert_array_equal(
+        found.indices, brute_force(np.where(seen | ~allowed, -np.inf, scores), 150)[0]
+    )
+
+
 @pytest.mark.parametrize("rank", [1, 7, 64, 512])
 @pytest.mark.parametrize("kind", ["gaussian", "skewed", "positive", "negative", "nearly equal", "one huge"])
 def test_the_screen_never_loses_a_best_item(kind, rank):
@@ -66,8 +81,9 @@ def test_the_screen_never_loses_a_best_item(kind, rank):
 @pytest.mark.parametrize("scales", [(1e-30, 1e-30), (1e30, 1e-30), (1e-36, 1e36), (1e25, 1e25), (1, 1e-40)])
 def test_extreme_scales_keep_the_order(scales):
     rng = np.random.default_rng(0)
-    users, items = ((rng.normal(size=(700, 24)) * scale).astype(np.float32) for scale in scales)
-    assert_best(tm.top_n(users, items, 10), users, items, 10)
+    users, items = ((rng.normal(size=(900, 24)) * scale).astype(np.float32) for scale in scales)
+    for n in (10, 100):
+        assert_best(tm.top_n(users, items, n), users, items, n)
 
 
 def test_a_heavy_user_and_an_empty_one_both_get_full_lists():

@@ -22,6 +22,7 @@ from tastemaker.kernels.selection import (
     Ranked,
     close,
     crowded_at,
+    floor_keys,
     keep_best,
     kept_at_most,
     key_of,
@@ -61,9 +62,17 @@ class _Hidden(NamedTuple):
 
 
 def dense_top_n(
-    users: Array, items: PackedItems, n: int, exclude: Any = None, allowed: Mask | None = None
+    users: Array,
+    items: PackedItems,
+    n: int,
+    exclude: Any = None,
+    allowed: Mask | None = None,
+    floors: Array | None = None,
 ) -> Ranked:
-    """Each user's best items. `exclude` is a CSR matrix of pairs to skip; `allowed` holds for all users."""
+    """Each user's best items. `exclude` is a CSR matrix of pairs to skip; `allowed` holds for all users.
+
+    With `floors`, a user gets only items that score above theirs.
+    """
     ranked = Ranked.empty(len(users), n)
     n = min(n, len(items.order))
     if n == 0:
@@ -78,7 +87,7 @@ def dense_top_n(
         search = _Search(
             keys=np.empty((count, crowded + BLOCK), np.int64),
             counts=np.zeros(count, np.int64),
-            floors=np.full(count, NOTHING),
+            floors=np.full(count, NOTHING) if floors is None else floor_keys(floors[rows] / packed.units),
             active=np.arange(count, dtype=np.uint32),
             cuts=np.empty_like(packed.biases),
             hits=np.empty((count, _WORDS), np.uint64),

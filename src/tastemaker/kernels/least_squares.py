@@ -30,10 +30,13 @@ _PREFETCH_AHEAD = 16
 
 
 class Accuracy(NamedTuple):
-    """A row is solved once its residual has shrunk to `reduction` of its first, or after `steps`."""
-
     reduction: float
+    """A row is solved once the way left is provably under this share of the way come."""
     steps: int
+    long_step: float = np.inf
+    """Or after a step this long, since a step takes at least its length's share of all there is to gain."""
+    stretch: float = 1.0
+    """The row then moves this many times as far. Between 1 and 2, that speeds the alternation up."""
 
 
 class _Entries(NamedTuple):
@@ -42,7 +45,7 @@ class _Entries(NamedTuple):
     columns: Array
     weights: Floats
     targets: Floats
-    dots: Floats
+    errors: Floats
 
 
 class _Work(NamedTuple):
@@ -51,6 +54,7 @@ class _Work(NamedTuple):
     residual: Floats
     direction: Floats
     product: Floats
+    move: Floats
 
 
 def solve_rows(
@@ -69,8 +73,7 @@ def solve_rows(
     With `alpha`, an entry's weight is alpha * value and its target one more; without, they are 1 and the
     value. D is `spectrum` plus the row's penalty. Returns the summed objective, and the penalties' part.
     """
-    room = round_up(int(np.diff(starts).max(initial=0)), LANES) + LANES
-    floats = aligned_zeros((3, room))
+    room = round_up(int((starts[1:] - starts[:-1]).max(initial=0)), LANES) + LANES
     first, stop = starts[0], starts[-1]
     return _solve_rows(
         plain(starts - first, np.int64),
@@ -82,9 +85,8 @@ def solve_rows(
         spectrum,
         plain(penalties, np.float32),
         solved,
-        np.float32(accuracy.reduction**2),
-        accuracy.steps,
-        _Entries(np.zeros(room, np.uint32), *floats),
+        Accuracy._make(map(float, accuracy)),
+        _Entries(np.zeros(room, np.uint32), *aligned_zeros((3, room))),
         _Work(*aligned_zeros((len(_Work._fields), fixed.shape[1]))),
     )
 
@@ -100,35 +102,34 @@ def _solve_rows(
     spectrum: Floats,
     penalties: Floats,
     solved: Floats,
-    squared_reduction: np.float32,
-    steps: int,
+    accuracy: Accuracy,
     entries: _Entries,
     work: _Work,
 ) -> tuple[float, float]:
-    width = fixed.shape[1]
-    objective = penalty = 0.0
+    width, stretch = fixed.shape[1], accuracy.stretch
+    objective, penalty, last_penalty = 0.0, 0.0, np.float32(np.nan)
     for row in range(len(solved)):
         x, first, count = solved[row], starts[row], starts[row + 1] - starts[row]
         if count == 0:
             for at in range(0, width, LANES):
                 store(x, at, splat(0))
             continue
+        if penalties[row] != last_penalty:
+            last_penalty = penalties[row]
+            for at in range(0, width, LANES):
+                store(work.diagonal, at, load(spectrum, at) + splat(last_penalty))
+                store(work.inverse, at, splat(1) / load(work.diagonal, at))
         _stage(columns[first:], values[first:], count, implicit, alpha, entries)
         upcoming = columns[first + _PREFETCH_AHEAD :]
-        squares = splat(0)
-        for at in range(0, width, LANES):
-            diagonal = load(spectrum, at) + splat(penalties[row])
-            store(work.diagonal, at, diagonal)
-            store(work.inverse, at, splat(1) / diagonal)
-            store(work.residual, at, splat(0) - diagonal * load(x, at))
-            squares += diagonal * load(x, at) * load(x, at)
-        objective += lane_sum(squares) + _add_entries(fixed, entries, count, x, work.residual, 1, upcoming)
+        objective += _start(fixed, entries, count, x, work, upcoming)
         if count * width < _L2_FLOATS:
             upcoming = upcoming[:0]  # This row's vectors are now cached.
-        objective -= _descend(fixed, entries, count, x, work, squared_reduction, steps, upcoming)
+        objective -= stretch * (2 - stretch) * _descend(fixed, entries, count, work, accuracy, upcoming)
         squares = splat(0)
         for at in range(0, width, LANES):
-            squares += load(x, at) * load(x, at)
+            moved = load(x, at) + splat(stretch) * load(work.move, at)
+            store(x, at, moved)
+            squares += moved * moved
         penalty += penalties[row] * lane_sum(squares)
     return objective, penalty
 
@@ -148,68 +149,81 @@ def _stage(
 
 
 @part
-def _add_entries(
-    fixed: Floats, entries: _Entries, count: int, vector: Floats, total: Floats, pull: float, upcoming: Array
-) -> np.float32:
-    """Add (pull * target - weight * y.vector) * y to `total` for each entry.
+def _start(fixed: Floats, entries: _Entries, count: int, x: Floats, work: _Work, upcoming: Array) -> float:
+    """Find the residual at x, and return the objective there.
 
-    Returns the sum of weight * (y.vector)^2 - 2 * pull * target * y.vector. Works in runs that fit the first
-    cache level, because each y is read twice.
+    Works in runs of entries that fit the first cache level, because each y is read twice.
     """
-    run = max(_L1_FLOATS // fixed.shape[1] // LANES, 1) * LANES
     objective = splat(0)
+    for at in range(0, len(x), LANES):
+        pull = load(work.diagonal, at) * load(x, at)
+        store(work.residual, at, splat(0) - pull)
+        objective += pull * load(x, at)
+    run = max(_L1_FLOATS // len(x) // LANES, 1) * LANES
     for first in range(0, count, run):
         stop = min(first + run, count)
-        for at in range(first, stop, GROUP):
-            if at + GROUP <= len(upcoming):
-                prefetch_rows(fixed, upcoming, at)
-            row_dots(fixed, entries.columns, at, vector, entries.dots)
+        _dots(fixed, entries, first, stop, x, upcoming)
         for at in range(first, stop, LANES):
-            dots, target = load(entries.dots, at), splat(pull) * load(entries.targets, at)
+            dots, target = load(entries.errors, at), load(entries.targets, at)
             error = target - load(entries.weights, at) * dots
             objective = objective - dots * (error + target)
-            store(entries.dots, at, error)
+            store(entries.errors, at, error)
         for at in range(first, stop, GROUP):
-            add_rows(fixed, entries.columns, at, entries.dots, total)
-    return np.float32(lane_sum(objective))
+            add_rows(fixed, entries.columns, at, entries.errors, work.residual)
+    return float(lane_sum(objective))
 
 
 @part
 def _descend(
-    fixed: Floats,
-    entries: _Entries,
-    count: int,
-    x: Floats,
-    work: _Work,
-    squared_reduction: np.float32,
-    steps: int,
-    upcoming: Array,
+    fixed: Floats, entries: _Entries, count: int, work: _Work, accuracy: Accuracy, upcoming: Array
 ) -> float:
-    """Conjugate gradient from `x` and its residual. Returns how much the objective fell."""
-    diagonal, inverse, residual, direction, product = work
-    width = len(x)
-    sums = splat(0)
+    """Conjugate gradient from the residual, into `work.move`. Returns how much the objective falls."""
+    diagonal, inverse, residual, direction, product, move = work
+    width, sums = len(move), splat(0)
     for at in range(0, width, LANES):
         store(direction, at, splat(0))
+        store(move, at, splat(0))
         sums += load(residual, at) * load(residual, at) * load(inverse, at)
     size = lane_sum(sums)
-    goal, momentum, fall = max(size * squared_reduction, np.float32(1e-30)), np.float32(0), 0.0
-    for _ in range(steps):
-        if not size > goal:
+    momentum, fall = np.float32(0), 0.0
+    for taken in range(1, int(accuracy.steps) + 1):
+        # The entries only add curvature, so `size` bounds what is left to gain.
+        if not size > max(fall * accuracy.reduction**2, 1e-30):
             break
-        sums = splat(0)
+        curvature = splat(0)
         for at in range(0, width, LANES):
             heading = load(residual, at) * load(inverse, at) + splat(momentum) * load(direction, at)
             store(direction, at, heading)
-            store(product, at, splat(0) - load(diagonal, at) * heading)
-            sums += load(diagonal, at) * heading * heading
-        step = size / (lane_sum(sums) + _add_entries(fixed, entries, count, direction, product, 0, upcoming))
+            store(product, at, load(diagonal, at) * heading)
+            curvature += load(diagonal, at) * heading * heading
+        _dots(fixed, entries, 0, count, direction, upcoming)
+        for at in range(0, count, LANES):
+            weighted = load(entries.weights, at) * load(entries.errors, at)
+            curvature += weighted * load(entries.errors, at)
+            store(entries.errors, at, weighted)
+        step = size / lane_sum(curvature)
+        fall += step * size
+        for at in range(0, width, LANES):
+            store(move, at, load(move, at) + splat(step) * load(direction, at))
+        if step >= accuracy.long_step or taken == accuracy.steps:
+            break
+        for at in range(0, count, GROUP):
+            if at + GROUP <= len(upcoming):
+                prefetch_rows(fixed, upcoming, at)
+            add_rows(fixed, entries.columns, at, entries.errors, product)
         sums = splat(0)
         for at in range(0, width, LANES):
-            left = load(residual, at) + splat(step) * load(product, at)
-            store(x, at, load(x, at) + splat(step) * load(direction, at))
+            left = load(residual, at) - splat(step) * load(product, at)
             store(residual, at, left)
             sums += left * left * load(inverse, at)
-        fall += step * size
         momentum, size = lane_sum(sums) / size, lane_sum(sums)
     return fall
+
+
+@part
+def _dots(fixed: Floats, entries: _Entries, first: int, stop: int, vector: Floats, upcoming: Array) -> None:
+    """Put some entries' y.vector in `entries.errors`."""
+    for at in range(first, stop, GROUP):
+        if at + GROUP <= len(upcoming):
+            prefetch_rows(fixed, upcoming, at)
+        row_dots(fixed, entries.columns, at, vector, entries.errors)

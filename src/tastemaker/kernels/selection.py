@@ -70,6 +70,19 @@ def score_of(builder: Builder, key: Value) -> Value:
     return builder.bitcast(_flip_negatives(builder, rising), F32)
 
 
+def floor_keys(scores: Array) -> Array:
+    """Keys that only a higher score beats."""
+    keys = np.empty(len(scores), np.int64)
+    _floor_keys(plain(scores, np.float32), keys)
+    return keys
+
+
+@kernel
+def _floor_keys(scores: Floats, keys: Array) -> None:
+    for at in range(len(keys)):
+        keys[at] = NOTHING if scores[at] == -np.inf else key_of(scores[at], 0)
+
+
 @part
 def keep_best(keys: Array, count: int, n: int, most: int) -> tuple[int, int]:
     """Move between `n` and `most` of the best keys to the front. Returns how many, and the worst of them."""

@@ -11,7 +11,7 @@ from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.least_squares import Accuracy, solve_rows
 from tastemaker.kernels.memory import aligned_zeros, padded_width
 
-ROUGH = Accuracy(reduction=0.2, steps=12)
+ROUGH = Accuracy(reduction=1.0, steps=12, long_step=0.2, stretch=1.4)
 """Enough while the other side is still going to move."""
 CONVERGED = Accuracy(reduction=1e-4, steps=400)
 

@@ -10,6 +10,7 @@ from tastemaker.arrays import Array, Mask
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.dense_top_n import dense_pairs, dense_top_n
 from tastemaker.kernels.quantise import PackedItems, pack_items
+from tastemaker.kernels.scouting import Scouts, scouted_top_n, worth_scouting
 from tastemaker.kernels.selection import Ranked
 from tastemaker.kernels.sparse_top_n import PackedRows, pack_rows, sparse_pairs, sparse_top_n
 
@@ -24,7 +25,13 @@ class DenseScorer:
     def packed(self) -> PackedItems:
         return pack_items(self.factors, self.weights)
 
+    @cached_property
+    def scouts(self) -> Scouts:
+        return Scouts.among(self.packed)
+
     def top_n(self, queries: Any, n: int, exclude: Csr | None = None, allowed: Mask | None = None) -> Ranked:
+        if worth_scouting(len(queries), len(self.factors), n):
+            return scouted_top_n(queries, self.packed, self.scouts, n, exclude, allowed)
         return dense_top_n(queries, self.packed, n, exclude, allowed)
 
     def pairs(self, queries: Any, pairs: Csr) -> Array:
