@@ -15,10 +15,11 @@ from tastemaker.data.sources import open_table
 from tastemaker.data.table import Field, Table
 from tastemaker.data.times import as_time
 from tastemaker.data.values import as_id, as_number, as_text, as_truth
-from tastemaker.data.workspace import Workspace, quoted
+from tastemaker.data.workspace import Workspace, literal, literals, quoted
 from tastemaker.errors import UserError
 
 ROLES = ("title", "categories", "tags", "price", "available", "created")
+TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "合计", "总计", "合計")
 # In an event file, "name" may be the user's and "created_at" is the event's.
 FOUND_IN_EVENTS = {
     "title": [name for name in USUAL_NAMES["title"] if name not in ("name", "名称")],
@@ -66,6 +67,8 @@ def open_catalog(
     stored = space.store(
         "catalog", f"SELECT DISTINCT ON (id) * FROM ({rows}) WHERE id IS NOT NULL ORDER BY {', '.join(order)}"
     )
+    if table.hand_written:
+        _drop_total_row(space, stored, rows, has_titles="title" in columns)
     broken, lines = table.broken_lines()
     if broken:
         raise UserError(
@@ -73,6 +76,15 @@ def open_catalog(
             f"Mend the {broken:,} such lines: a cell that holds the separator needs double quotes around it."
         )
     return Catalog(space, stored, integer)
+
+
+def _drop_total_row(space: Workspace, stored: str, rows: str, *, has_titles: bool) -> None:
+    """A sheet may end with its sums. An item that is really called Total has a title, or is not last."""
+    is_total = f"lower(rtrim(id, ':： ')) IN ({literals(TOTALS)}){' AND title IS NULL' * has_titles}"
+    if space.rows(f"FROM {stored} WHERE {is_total}"):
+        with space.in_file_order():
+            ids = space.arrow(f"SELECT id FROM ({rows}) WHERE id IS NOT NULL").column(0)
+        space.connection.execute(f"DELETE FROM {stored} WHERE {is_total} AND id = {literal(ids[-1].as_py())}")
 
 
 def catalog_in_events(

@@ -122,7 +122,8 @@ class Feed:
             if not self.table.hand_written or self.action.type.id != "varchar":
                 return cleaned
             # Comparing with the few spellings known to be clean is cheaper than cleaning every cell.
-            clean = sorted({c for c in self.table.sample(self.action) if re.fullmatch("[a-z_]+", c)})[:8]
+            cells = set(self.table.sample(self.action))
+            clean = sorted(cell for cell in cells if re.fullmatch("[a-z_\u4e00-\u9fff]+", cell))[:8]
             is_clean = " OR ".join(f"{self.action.sql} = {literal(one)}" for one in clean) or "false"
             return f"CASE WHEN {is_clean} THEN {self.action.sql} ELSE {cleaned} END"
         fixed = self.source.fixed_action

@@ -78,9 +78,8 @@ def _sorted_texts(space: Workspace, role: str, encoder: Encoder) -> tuple[pa.Arr
     is_text = space.rows(
         f"FROM {table} WHERE CAST(TRY_CAST(id AS BIGINT) AS VARCHAR) IS DISTINCT FROM id LIMIT 1"
     )
-    ordered = space.arrow(
-        f"SELECT code, id{'' if is_text else ', CAST(id AS BIGINT)'} FROM {table} ORDER BY {2 if is_text else 3}"
-    )
+    columns, key = ("code, id", "id") if is_text else ("code, id, CAST(id AS BIGINT) AS whole", "whole")
+    ordered = space.arrow(f"SELECT {columns} FROM {table} ORDER BY {key}")
     space.connection.unregister(table)
     codes, *ids = (column.combine_chunks() for column in ordered.columns)
     return ids[-1], ids[0], numbers_in(codes, np.int64)

@@ -16,7 +16,8 @@ from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import CLICKS, IMPRESSIONS, SEARCHES, Recipe, is_one_of
 from tastemaker.data.runs import Runs, check_size, open_runs
 from tastemaker.data.workspace import Workspace
-from tastemaker.kernels.pair_sums import Numbers, keys_of
+from tastemaker.kernels.memory import plain
+from tastemaker.kernels.pair_sums import Batch, Numbers
 
 # A row's facts are one byte: the Reason that it does not count, or 0, and these two flags.
 HIDES, IS_CLICK = 32, 64
@@ -95,16 +96,15 @@ class _Reading:
         self.rows += counts
         if counts[_IS_SHOWN | _IS_CLICKED].any():
             self.exposure.add(batch["item_id"], facts)
-        columns = [facts, numbers_in(batch["worth"], np.float64), numbers_in(batch["time"], np.int64)]
-        rows = np.arange(len(batch))
-        if counts[~_MAKES_PAIR].any():
-            rows = np.flatnonzero(_MAKES_PAIR.take(facts))
-            columns = [column.take(rows) for column in columns]
-        facts, worths, times = columns
+        rows = (
+            np.flatnonzero(_MAKES_PAIR.take(facts)) if counts[~_MAKES_PAIR].any() else np.arange(len(batch))
+        )
         users = self.users.encode(values_of(batch["user_id"]), rows)
         items = self.items.encode(values_of(batch["item_id"]), rows)
         check_size(max(len(self.users), len(self.items)))
-        self.runs.add(keys_of(users, items, facts & HIDES > 0), worths, times)
+        worths = plain(numbers_in(batch["worth"], np.float64), np.float64)
+        times = numbers_in(batch["time"], np.int64).astype(np.uint32)
+        self.runs.add(Batch(rows, users, items, facts & HIDES > 0, worths, times))
 
 
 class _Exposure:

@@ -4,6 +4,7 @@ Its expressions read a row with `action` (lower case, or null), `time` (epoch se
 source's own columns, renamed by `field_name`.
 """
 
+import string
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
@@ -25,14 +26,17 @@ AGAINST = (
 )
 LARGEST_SCORE = 1e18
 DAY = 86_400
+_NARROW = string.ascii_letters + string.digits + "_-"
+_WIDE = "".join(chr(ord(letter) + 0xFEE0) for letter in _NARROW)
 
 
 def action_name(given: str) -> str:
-    return given.strip().lower()
+    return given.translate(str.maketrans(_WIDE, _NARROW)).strip().lower()
 
 
 def action_sql(text: str) -> str:
-    return f"lower(trim({text}))"
+    narrowed = f"translate({text}, {literals([_WIDE, _NARROW])})"
+    return f"lower(trim(CASE WHEN strlen({text}) > length({text}) THEN {narrowed} ELSE {text} END))"
 
 
 def is_one_of(actions: Collection[str]) -> str:
@@ -127,17 +131,11 @@ class Recipe:
         plain = self.score is None and self.scoring.half_life_days is None
         return plain and all(not isinstance(w, str) and w == int(w) and abs(w) < 2**20 for w in weights)
 
-    @property
-    def always_likes(self) -> bool:
-        """Whether every event that counts shows interest."""
-        weights = self.scoring.weights.values()
-        return self.gives_whole_numbers and bool(weights) and all(float(weight) >= 0 for weight in weights)
-
     def total(self, score: str) -> str:
         """An aggregate that adds scores as integers, so that row order cannot change the sum.
 
         Fractions keep nine decimals, which makes 0.1 + 0.2 - 0.3 exactly nothing. Small scores keep
-        eighteen and round away from zero, so that none vanishes.
+        eighteen and round away from zero, so that none vanishes. Training's kernel gives the same sums.
         """
         if self.gives_whole_numbers:
             return f"sum({score})"  # Doubles add small whole numbers exactly.

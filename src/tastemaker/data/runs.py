@@ -16,7 +16,7 @@ from tastemaker.data.histories import Histories
 from tastemaker.data.workspace import Workspace, out_of_room
 from tastemaker.errors import UserError
 from tastemaker.kernels import pool
-from tastemaker.kernels.pair_sums import EVENT, Numbers, Sums, into_buckets, sum_pairs
+from tastemaker.kernels.pair_sums import EVENT, Batch, Numbers, Sums, into_buckets, pack, sum_pairs
 from tastemaker.resources import memory_budget, thread_count
 
 MAX_PAIRS = 2**31 - 1
@@ -48,12 +48,13 @@ class Runs:
         self._samples = [np.empty(0, EVENT)]
         self._size = 0
 
-    def add(self, keys: Array, worths: Array, times: Array) -> None:
-        while len(keys):
+    def add(self, batch: Batch) -> None:
+        first = 0
+        while first < len(batch.rows):
             filled = self._size % self._run_size
-            room = self._open[filled : filled + len(keys)]
-            room["key"], room["worth"], room["time"] = (new[: len(room)] for new in (keys, worths, times))
-            keys, worths, times = (new[len(room) :] for new in (keys, worths, times))
+            room = self._open[filled : filled + len(batch.rows) - first]
+            pack(batch, first, room)
+            first += len(room)
             self._size += len(room)
             if filled + len(room) == self._run_size:
                 self._close(self._open)

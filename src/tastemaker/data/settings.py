@@ -131,9 +131,9 @@ class Scoring(Section):
     max_user_total: PositiveFloat | None = None
     """An account whose totals add up to more is scaled down to this."""
 
-    @field_validator("as_of", mode="plain")
+    @field_validator("as_of", mode="wrap")
     @classmethod
-    def _date_or_time(cls, given: Any) -> date | datetime | None:
+    def _date_or_time(cls, given: Any, _: object) -> date | datetime | None:
         # Left to pydantic, midnight would turn into a date, and so into the end of that day.
         if given is None or isinstance(given, date):
             return given

@@ -1,10 +1,7 @@
 """Open a file, folder, database or data frame as a Table."""
 
-import os
-import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import pyarrow as pa
 
@@ -18,6 +15,7 @@ from tastemaker.data.table import Table
 from tastemaker.data.values import as_text
 from tastemaker.data.workspace import Workspace
 from tastemaker.errors import UserError
+from tastemaker.variables import with_variables as with_variables
 
 
 def open_table(space: Workspace, location: Location, frame: object = None) -> Table:
@@ -63,16 +61,6 @@ def open_known_users(space: Workspace, source: Source) -> str | None:
             raise UserError(f"source.known_users: {table.name} needs a column named id or user_id.")
         field = table.fields[found]
     return space.store("known_users", f"SELECT {as_text(table, field)} AS id FROM ({table.rows()})")
-
-
-def with_variables(path: str) -> str:
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise UserError(f"The path uses ${{{match[1]}}}. Set that environment variable.")
-        is_password = "://" in path[: match.start()] and path[match.end() :].startswith("@")
-        return quote(os.environ[match[1]], safe="") if is_password else os.environ[match[1]]
-
-    return re.sub(r"\$\{(\w+)\}", value, path)
 
 
 def _as_arrow(frame: Any) -> pa.Table:

@@ -86,7 +86,13 @@ class Workspace:
 
     def batches(self, query: str) -> Iterator[pa.RecordBatch]:
         """A query's rows, in no order. No other query may run until the last is taken."""
-        yield from self.connection.sql(query).to_arrow_reader(BATCH_ROWS)
+        try:
+            yield from self.connection.sql(query).to_arrow_reader(BATCH_ROWS)
+        except OSError as error:  # Arrow passes on only the text of DuckDB's errors.
+            if str(error).lower().startswith("interrupt"):
+                raise KeyboardInterrupt from None
+            is_memory = str(error).startswith("Out of Memory")
+            raise (duckdb.OutOfMemoryException if is_memory else duckdb.IOException)(str(error)) from None
 
     def store(self, stem: str, query: str) -> str:
         """Keep a query's rows, on disk if memory is short, and return the table's name."""

@@ -15,6 +15,7 @@ CODE_BITS = 31
 """The `item_bits` of events that are not yet renumbered."""
 
 _DIGIT_BITS = 12
+_GUIDE_BITS = 15
 _LOW = 0xFFFFFFFF
 
 
@@ -40,8 +41,28 @@ class Sums(NamedTuple):
         return cls(*(np.empty(size, kind) for kind in (np.int32, np.float32, np.bool_, np.uint32, np.uint16)))
 
 
-def keys_of(users: Indices, items: Indices, hides: Array) -> Array:
-    return users.astype(np.int64) << CODE_BITS + 1 | (items.view(np.uint32) << 1 | hides)
+class Batch(NamedTuple):
+    """Events as they are read: the codes of some `rows`, and three columns with a value for every row."""
+
+    rows: Array
+    users: Indices
+    items: Indices
+    hides: Mask
+    worths: Array
+    times: Array
+
+
+@kernel
+def pack(batch: Batch, first: int, events: Array) -> None:
+    """Fill `events` from the batch's `first` on."""
+    for at in range(len(events)):
+        row, pair = batch.rows[first + at], batch.users[first + at] << CODE_BITS | batch.items[first + at]
+        event = events[at]
+        event["key"], event["worth"], event["time"] = (
+            pair << 1 | batch.hides[row],
+            batch.worths[row],
+            batch.times[row],
+        )
 
 
 def into_buckets(events: Array, numbers: Numbers, cuts: Array) -> tuple[Array, Array]:
@@ -49,10 +70,10 @@ def into_buckets(events: Array, numbers: Numbers, cuts: Array) -> tuple[Array, A
 
     Returns the grouped events and where each bucket starts. Even cuts keep a pair in one bucket.
     """
-    tree = np.full(1 << len(cuts).bit_length(), np.iinfo(np.int64).max)
-    tree[: len(cuts)] = cuts
-    buckets, grouped = np.zeros(len(events), np.uint16), np.empty_like(events)
-    _renumber(events, numbers, tree, buckets)
+    shift = max(len(numbers.users).bit_length() + numbers.item_bits + 1 - _GUIDE_BITS, 0)
+    guide = np.searchsorted(cuts, np.arange(1 << _GUIDE_BITS) << shift).astype(np.uint16)
+    buckets, grouped = np.empty(len(events), np.uint16), np.empty_like(events)
+    _renumber(events, numbers, np.append(cuts, np.iinfo(np.int64).max), guide, shift, buckets)
     return grouped, _group(events, buckets, len(cuts) + 1, grouped)
 
 
@@ -79,18 +100,18 @@ def _group(events: Array, groups: Array, n_groups: int, grouped: Array) -> Array
 
 
 @kernel
-def _renumber(events: Array, numbers: Numbers, cuts: Array, buckets: Array) -> None:
+def _renumber(events: Array, numbers: Numbers, cuts: Array, guide: Array, shift: int, buckets: Array) -> None:
+    """`guide` has the first bucket that a key can be in, given its top bits."""
     for at in range(len(events)):
         key = events[at]["key"]
         user, item = numbers.users[np.uint64(key >> CODE_BITS + 1)], numbers.items[(key & _LOW) >> 1]
         events[at]["key"] = (user << numbers.item_bits | item) << 1 | key & 1
-    # A strip of binary searches advances level by level, so that none waits for its own last step.
-    for first in range(0, len(events), 256):
-        step = len(cuts) >> 1
-        while step:
-            for at in range(np.uint64(first), np.uint64(min(first + 256, len(events)))):
-                buckets[at] += step * (cuts[np.uint64(buckets[at] + step - 1)] <= events[at]["key"])
-            step >>= 1
+    for at in range(len(events)):
+        key = events[at]["key"]
+        bucket = guide[key >> shift]
+        while cuts[bucket] <= key:
+            bucket += 1
+        buckets[at] = bucket
 
 
 @kernel

@@ -5,7 +5,8 @@ from pathlib import Path
 from tastemaker.errors import UserError, needs_extra
 from tastemaker.publish.publication import Destination
 from tastemaker.publish.settings import PublishSettings
-from tastemaker.publish.urls import with_variables, without_password
+from tastemaker.publish.urls import without_password
+from tastemaker.variables import with_variables
 
 CHOICES = "a redis://, mysql://, postgresql:// or sqlite:/// URL, or a .parquet, .csv or .jsonl file"
 
