@@ -122,10 +122,12 @@ class SparkEvents:
         for at, (table, feed) in enumerate(zip(self.tables, self.preview.feeds, strict=True)):
             own = [column_named(name).alias(f"{at}:{name}") for name in _used(feed, table.frame.columns)]
             frame = table.rows(since, until) if feed.time else table.frame
-            part = frame.select(*own, _user_text(feed).alias(_USER))
+            part = frame.select(*own, _user_key(feed, self.preview.admission.integer_users).alias(_USER))
             if self.sources[at].known_users:
                 part = part.join(
-                    self._known_users(self.sources[at]), sql.col(_USER) == sql.col(KNOWN), "left"
+                    self._known_users(self.sources[at]),
+                    sql.col(_USER).cast("string") == sql.col(KNOWN),
+                    "left",
                 )
             parts.append(part.withColumn(SOURCE, sql.lit(at)) if len(self.tables) > 1 else part)
         return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), parts)
@@ -143,13 +145,13 @@ class SparkEvents:
         """Partitions of consecutive users, in the order that one machine numbers them in."""
         user, number = sql.col(_USER), sql.col(_USER).try_cast("long")
         integers = self.preview.admission.integer_users
-        is_text = sql.lit(False) if integers else (user != "") & ~number.cast("string").eqNullSafe(user)
+        is_text = sql.lit(False) if integers else ~number.cast("string").eqNullSafe(user)
         [(count, texts)] = rows.agg(sql.count("*"), sql.count_if(is_text)).collect()
         if not count:
             raise UserError("There are no events to learn from: the source has no rows in the window.")
         cores = self.spark.sparkContext.defaultParallelism
         # Events without a user, such as visitors' impressions, must not all meet in one task.
-        spread = sql.when(user.isNull() | (user == ""), sql.hash(*map(column_named, rows.columns)))
+        spread = sql.when(user.isNull(), sql.hash(*map(column_named, rows.columns)))
         partitions = cores * ceil(count / self.settings.task_rows / cores)
         return rows.repartitionByRange(partitions, user if texts else number, spread).drop(_USER), not texts
 
@@ -218,12 +220,14 @@ def _used(feed: Feed, columns: Sequence[str]) -> list[str]:
     return [name for name in columns if any(quoted(name) in field.sql for field in fields if field)]
 
 
-def _user_text(feed: Feed) -> Column:
-    """The id as tasks will spell it."""
+def _user_key(feed: Feed, integer: bool) -> Column:
+    """The id as tasks will read it."""
     user, kind = sql.expr(feed.user.sql.replace('"', "`")), feed.user.type.id
+    if integer:
+        return user.cast("long")
     if kind in NUMBERS - INTEGERS:
         whole = user.try_cast("decimal(38, 0)")
         return sql.when(whole == user, whole.cast("string")).otherwise(user.cast("string"))
     if kind not in (*INTEGERS, "varchar"):
         raise UserError(f"The user column '{feed.user.name}' holds {kind}. Cast it to text or to integers.")
-    return user.cast("string")
+    return sql.nullif(user.cast("string"), sql.lit(""))

@@ -1,6 +1,8 @@
 """Item KNN on a cluster: blocks multiply their own users' columns, and the products are summed by item."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -48,7 +50,8 @@ def fit_item_knn(model: ItemKNN, blocks: Blocks, audiences: Array) -> None:
 
     def nearest(number: int, parts: Any) -> Iterator[Ranked]:
         # Float32 terms add up in float64 with next to no rounding, so their order does not matter.
-        total = Csr.of(sum(part.astype(np.float64) for _, part in parts).astype(np.float32))  # type: ignore[attr-defined]
+        wide = reduce(add, (part.astype(np.float64) for _, part in parts))
+        total = Csr.of(wide.astype(np.float32))
         own = np.arange(spans[number].start, spans[number].stop)
         with one_thread():
             yield sparse_top_n(

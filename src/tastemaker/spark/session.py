@@ -40,7 +40,7 @@ def prepare_checkpoints(context: SparkContext, settings: SparkSettings) -> None:
         return
     if settings.checkpoint_dir:
         context.setCheckpointDir(settings.checkpoint_dir)
-    elif context.master.startswith("local"):
+    elif str(context.master).startswith("local"):
         folder = TemporaryDirectory(prefix="tastemaker-")
         finalize(context, folder.cleanup)
         context.setCheckpointDir(f"file://{folder.name}")
