@@ -1,5 +1,6 @@
 import signal
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -51,6 +52,24 @@ def test_redis_frozen_then_killed_then_back(connect, tmp_path):
     with servers.running(command, lambda: servers.accepts(port)):
         eventually(lambda: works(state))
         assert [row.item_id for row in state.user(0, 0).events] == ["0"]
+
+
+def test_only_the_first_request_waits_for_a_stalled_redis(connect, tmp_path):
+    port, waited = servers.free_port(), []
+    command = [servers.program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--dir", tmp_path]
+    state = connect(f"redis://127.0.0.1:{port}", require_durable=False)
+    with servers.running(command, lambda: servers.accepts(port), stop=signal.SIGKILL) as server:
+        state.append([event(0)])
+        server.send_signal(signal.SIGSTOP)
+        for _ in range(15):
+            with pytest.raises(StateUnavailable) as error:
+                state.user(0, 0)
+            waited.append(isinstance(error.value.__cause__, redis.TimeoutError))
+            time.sleep(0.15)
+        assert waited == [True] + [False] * 14
+        server.send_signal(signal.SIGCONT)
+        eventually(lambda: works(state))
+        assert len(state.user(0, 0).events) == 1
 
 
 def test_a_connection_that_redis_closed_costs_no_request(connect, redis_url):

@@ -7,7 +7,6 @@ Under the prefix: `events` (rows by arrival), `user:ID` (that user's arrivals), 
 import hashlib
 import os
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -24,7 +23,7 @@ with needs_extra("redis"):
     from redis.exceptions import NoScriptError
     from redis.retry import Retry
 
-_PAUSE_SECONDS = 1.0
+_PAUSE_SECONDS = 0.5
 _BULK_SECONDS = 30.0
 
 _PRELUDE = """
@@ -120,7 +119,8 @@ class RedisBackend:
         self._scripts: dict[str, Any] = {}
         self._direct: dict[tuple[int, int], Any] = {}
         self._checked = False
-        self._failure, self._retry_at = "", 0.0
+        self._failure, self._closed = "", threading.Event()
+        self._probe = threading.Thread()
 
     def check(self) -> None:
         self._checked = False
@@ -168,6 +168,7 @@ class RedisBackend:
         return revision, changes
 
     def close(self) -> None:
+        self._closed.set()
         self._quick.close()
         self._bulk.close()
         while self._direct:
@@ -208,8 +209,8 @@ class RedisBackend:
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
-        """After a failure, calls fail at once for a while rather than each waiting out the timeout."""
-        if time.monotonic() < self._retry_at:
+        """After a failure, calls fail at once until a probe gets an answer. Only the probe waits."""
+        if self._probe.is_alive():
             raise StateUnavailable(self._failure)
         try:
             yield
@@ -218,8 +219,18 @@ class RedisBackend:
         except RedisError as error:
             self._checked = False
             self._failure = f"Cannot reach the state in Redis: {error}"
-            self._retry_at = time.monotonic() + _PAUSE_SECONDS
+            if not self._probe.is_alive():
+                probe = threading.Thread(target=self._await_recovery, daemon=True)
+                probe.start()
+                self._probe = probe
             raise StateUnavailable(self._failure) from error
+
+    def _await_recovery(self) -> None:
+        while not self._closed.wait(_PAUSE_SECONDS):
+            with suppress(RedisError):
+                with suppress(ResponseError):  # A refusal is an answer too.
+                    self._quick.ping()
+                return
 
 
 def _client(url: str, connect_seconds: float, answer_seconds: float) -> Redis:
