@@ -1,6 +1,4 @@
 import json
-import os
-import shutil
 import subprocess
 import sys
 from dataclasses import asdict
@@ -8,7 +6,6 @@ from dataclasses import asdict
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from playwright.sync_api import sync_playwright
 
 import tastemaker as tm
 from tastemaker.jobs.report import read_evaluation, report_on_events, report_on_folder
@@ -17,14 +14,6 @@ from tastemaker.settings import compose_settings
 from tests.evaluation.logs import table, tastes
 
 MARKUP = '</text></svg><img src=x> & "茶" {{ 7 * 7 }}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="module")

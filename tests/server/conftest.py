@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from tests import servers
+from tests.browser import browser  # noqa: F401
 from tests.server.harness import Shop
 
 

@@ -12,8 +12,8 @@ with needs_extra("report"):
 
 Tone = Literal["plain", "good", "bad", "muted"]
 
-HALF, FULL = 440, 980
-"""Widths that suit a card in a row of two, and one alone."""
+THIRD, HALF, FULL = 300, 440, 980
+"""Widths that suit a card in a row of three, in a row of two, and alone."""
 _DAY_MS = 86_400_000
 _TONES = {"plain": "#4f63d2", "good": "#17936a", "bad": "#d1493f", "muted": "#8a91a0"}
 _SERIES = ["#4f63d2", "#e08a1e", "#17936a", "#c2529b", "#2ba3c7", "#8a91a0", "#d1493f", "#8a6bd1"]

@@ -1,13 +1,15 @@
-"""What the run report shows of the data and the lists."""
+"""What pages show of the data and the lists."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from tastemaker.data.events import Events
+from tastemaker.data.histories import Histories
 from tastemaker.data.ids import Id
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.recipe import DAY
+from tastemaker.data.workspace import Workspace
 from tastemaker.recommender.recommender import Recommender
 
 Volume = dict[str, dict[int, float]]
@@ -31,6 +33,7 @@ class Entry(NamedTuple):
     item_id: Id
     title: str | None
     note: str
+    reason: str = ""
 
 
 class SampleUser(NamedTuple):
@@ -50,13 +53,17 @@ def long_tail(data: Interactions) -> LongTail:
 
 
 def events_by_day(events: Events) -> Volume:
-    """The commonest actions by name, and the rest together."""
     if (end := events.as_of) is None:
         return {}
-    counts = events.space.rows(f"""
+    return daily_volume(events.space, f"FROM ({events.sql}) WHERE time <= {end}")
+
+
+def daily_volume(space: Workspace, events: str) -> Volume:
+    """The commonest actions by name, and the rest together. `events` is a query with action and time."""
+    counts = space.rows(f"""
         WITH daily AS (
             SELECT coalesce(action, 'events') AS action, time // {DAY} AS day, count(*) AS n
-            FROM ({events.sql}) WHERE time <= {end} GROUP BY ALL
+            FROM ({events}) GROUP BY ALL
         ), ranked AS (
             SELECT action, row_number() OVER (ORDER BY sum(n) DESC, action) AS place FROM daily GROUP BY 1
         )
@@ -84,20 +91,25 @@ def sample_users(recommender: Recommender) -> list[SampleUser]:
     return [_sample_user(recommender, number) for number in by_activity[places].tolist()]
 
 
-def _sample_user(recommender: Recommender, number: int) -> SampleUser:
-    data = recommender.data
-    [user_id], row = data.users.to_list(np.array([number])), data.histories.take(slice(number, number + 1))
+def latest_likes(recommender: Recommender, row: Histories) -> list[Entry]:
+    """One user's newest likes, with their scores."""
     liked = np.flatnonzero(row.totals > 0)
     shown = liked[np.lexsort((row.totals[liked], row.last_seen[liked]))[::-1][:SHOWN_ITEMS]]
     scores = [f"{total:,.0f}" if total >= 100 else f"{total:.3g}" for total in row.totals[shown].tolist()]
+    return _entries(recommender, recommender.data.items.to_list(row.items[shown]), scores)
+
+
+def _sample_user(recommender: Recommender, number: int) -> SampleUser:
+    data = recommender.data
+    [user_id], row = data.users.to_list(np.array([number])), data.histories.take(slice(number, number + 1))
     recommended = recommender.recommend(user_id, SHOWN_ITEMS)
-
-    def entries(ids: list[Id], notes: list[str]) -> list[Entry]:
-        return list(map(Entry, ids, recommender.titles(ids), notes))
-
     return SampleUser(
         user_id,
-        len(liked),
-        entries(data.items.to_list(row.items[shown]), scores),
-        entries([one.item_id for one in recommended], [one.source for one in recommended]),
+        int(np.count_nonzero(row.totals > 0)),
+        latest_likes(recommender, row),
+        _entries(recommender, [one.item_id for one in recommended], [one.source for one in recommended]),
     )
+
+
+def _entries(recommender: Recommender, ids: list[Id], notes: list[str]) -> list[Entry]:
+    return list(map(Entry, ids, recommender.titles(ids), notes))

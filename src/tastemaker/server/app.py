@@ -13,6 +13,8 @@ from fastapi_offline import FastAPIOffline
 from tastemaker.errors import UserError
 from tastemaker.server import operations, routes
 from tastemaker.server.access import Access
+from tastemaker.server.dashboard import page
+from tastemaker.server.dashboard.cache import FigureCache
 from tastemaker.server.gate import Gate
 from tastemaker.server.service import PartlyDone, Service
 from tastemaker.server.upkeep import Upkeep
@@ -41,11 +43,12 @@ def create_app(read_settings: Callable[[], Settings]) -> Gate:
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
     )
-    app.state.service = service
+    app.state.service, app.state.figures = service, FigureCache()
     # The gate checks the keys; this only lets the docs ask for one.
     bearer = Depends(HTTPBearer(auto_error=False, description="The read key, or the write key."))
     app.include_router(routes.router, dependencies=[bearer] if access.has_keys else [])
     app.include_router(operations.router)
+    app.include_router(page.router)
     app.exception_handler(RequestValidationError)(_invalid)
     app.exception_handler(UserError)(_refused)
     return Gate(app, service, access, settings.server.max_body)

@@ -1,16 +1,14 @@
 """Routes for whoever runs the server."""
 
 import time
-from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter
-from fastapi.responses import HTMLResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from tastemaker.server.bodies import Done
 from tastemaker.server.routes import Served
-from tastemaker.state.backend import StateUnavailable
 
 router = APIRouter(tags=["Operate"])
 
@@ -24,10 +22,7 @@ async def alive() -> Done:
 @router.get("/readyz")
 def ready(service: Served) -> dict[str, Any]:
     """A model is loaded. Lists need no state, so `writable` does not change the status."""
-    writable = False
-    with suppress(StateUnavailable):
-        service.state.check()
-        writable = True
+    writable = service.state_problem() is None
     return {"ok": True, "model_version": service.edition.main.stock.trained.version, "writable": writable}
 
 
@@ -38,12 +33,3 @@ def metrics(service: Served) -> PlainTextResponse:
     newest = edition.main.stock.trained.data.as_of
     text = service.metrics.exposition(now - edition.trained.timestamp(), newest and now - newest)
     return PlainTextResponse(text, media_type=CONTENT_TYPE_LATEST)
-
-
-@router.get("/", include_in_schema=False)
-def home(service: Served) -> HTMLResponse:
-    facts = {"model_version": service.edition.main.stock.trained.version, **service.metrics.summary()}
-    rows = "".join(f"<dt>{name}<dd>{value}" for name, value in facts.items() if value is not None)
-    return HTMLResponse(
-        f'<!doctype html><title>Tastemaker</title><h1>Tastemaker</h1><dl>{rows}</dl><a href="docs">API</a>'
-    )

@@ -122,6 +122,14 @@ class Service:
                 self._changes = self.state.items()
         return model.stock.under(self._changes)
 
+    def state_problem(self) -> str | None:
+        """Why events would be refused, if they would be."""
+        try:
+            self.state.check()
+        except StateUnavailable as error:
+            return str(error)
+        return None
+
     def add_events(self, events: Sequence[Event]) -> Receipt:
         receipt = self.state.append(events)
         self.metrics.count_events(receipt)
