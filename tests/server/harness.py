@@ -1,5 +1,6 @@
 """A small shop with two plain tastes, and real `tastemaker serve` processes in front of it."""
 
+import json
 import os
 import sys
 import threading
@@ -114,11 +115,17 @@ class Client(httpx.Client):
         return self.post("/v1/events", json=events).raise_for_status().json()
 
     def await_version(self, version):
-        eventually(lambda: all(self.answer("nobody")["model_version"] == version for _ in range(8)))
+        """The main model's. A list names its arm's version, which may have been saved a second sooner."""
+        eventually(lambda: all(self.get("/readyz").json()["model_version"] == version for _ in range(8)))
 
 
 def ids(body):
     return [int(item["item_id"]) for item in body["items"]]
+
+
+def published_ids(redis, user):
+    entries = json.loads(redis.get(f"tastemaker:user:{user}"))
+    return [int(entry["item_id"] if isinstance(entry, dict) else entry) for entry in entries]
 
 
 def eventually(condition, seconds=30):

@@ -5,7 +5,6 @@ They are listed in the model folder, so that the server, `publish` and the repor
 
 import hashlib
 import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tastemaker.errors import UserError
+from tastemaker.eventlog import journal
 from tastemaker.experiments.assignment import Assignment
 from tastemaker.experiments.settings import Experiment
 
@@ -112,9 +112,5 @@ def _editing(folder: Path) -> Iterator[list[Phase]]:
         phases = list(before)
         yield phases
         if phases != before:
-            draft = folder / f".{_FILE}.draft"
-            with draft.open("w") as file:
-                json.dump({"format": FORMAT, "phases": [asdict(phase) for phase in phases]}, file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(folder / _FILE)
+            stored = {"format": FORMAT, "phases": [asdict(phase) for phase in phases]}
+            journal.replace(folder / _FILE, json.dumps(stored).encode())

@@ -7,6 +7,7 @@ from typing import Any, Self
 from tastemaker.errors import UserError
 from tastemaker.experiments.phases import Phase, end_phase, enter_phase
 from tastemaker.experiments.settings import Arm
+from tastemaker.publish.urls import without_password
 from tastemaker.recommender.recommender import Recommender
 from tastemaker.settings import Settings
 from tastemaker.store.folder import ModelFolder
@@ -69,7 +70,21 @@ class Lineup:
             end_phase(folder)
             return None
         recipes = {name: _recipe(model) for name, model in self.arms.items()}
+        # A new password changes nothing for users, and not even its digest should be stored.
+        arms = {
+            name: arm.model_copy(update={"settings": _without_passwords(arm.settings)})
+            for name, arm in experiment.arms.items()
+        }
+        experiment = experiment.model_copy(update={"arms": arms})
         return enter_phase(folder, experiment, inherited=recipes, publishing=publishing)
+
+
+def _without_passwords(setting: Any) -> Any:
+    if isinstance(setting, dict):
+        return {key: _without_passwords(value) for key, value in setting.items()}
+    if isinstance(setting, list):
+        return list(map(_without_passwords, setting))
+    return without_password(setting) if isinstance(setting, str) else setting
 
 
 def _with_rules(recommender: Recommender, settings: Settings) -> Recommender:
