@@ -59,6 +59,10 @@ class Model(Section):
     def unfitted(self, **changes: Any) -> Self:
         return type(self)(**{**self.model_dump(exclude_unset=True), **changes})
 
+    def caveats(self) -> list[str]:
+        """Where the fit had to fall short of the model's definition."""
+        return []
+
     @abstractmethod
     def rank(self, likes: Likes, n: int, exclude: Csr | None = None, allowed: Mask | None = None) -> Ranked:
         """Each user's exact best items."""

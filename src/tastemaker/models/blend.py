@@ -111,6 +111,9 @@ class Blend(Model):
             for own in part.explain(likes, item)
         ]
 
+    def caveats(self) -> list[str]:
+        return [caveat for part in self.parts for caveat in part.caveats()]
+
     def item_similarity(self, everyone: Everyone) -> Similarity:
         return self._leader.item_similarity(everyone)
 
@@ -149,8 +152,8 @@ def gather(
 def best_of(found: Pool, shares: Array, n: int) -> Ranked:
     """The best positive blended scores in each pool."""
     totals = np.zeros(found.items.shape, np.float32)
-    for share, scores in zip(shares, found.scores, strict=True):
-        totals += np.float32(share) * scores
+    for member in np.flatnonzero(shares):
+        totals += np.float32(shares[member]) * found.scores[member]
     return best_in_rows(found.items, totals, n)
 
 

@@ -36,7 +36,7 @@ class EASE(ItemModel):
     """An item's penalty is `regularization * (its users / the average item's) ** frequency_scaling`."""
     user_damping: float = Field(0.0, ge=0, le=1)
     """A user's weight in the loss is `(their items / the average user's) ** -user_damping`."""
-    neighbors: PositiveInt = 500
+    neighbors: PositiveInt = 1000
     """The largest weights, by magnitude, kept for each item."""
     max_items: PositiveInt | None = None
     """Model only this many of the most liked items. Default: all, or as many as fit in memory."""
@@ -46,12 +46,18 @@ class EASE(ItemModel):
             "regularization": (3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000),
             "frequency_scaling": (0, 0.5, 1),
             "user_damping": (0, 0.5, 1),
+            "neighbors": (300, 1000, 2000),
         }
 
     def cost(self, shape: Shape) -> float:
         side = min(shape.users, shape.items)
         lifting = shape.items * shape.pairs * 6e-10 if shape.users < shape.items else shape.item_links * 6e-9
         return side**3 * 3e-11 + lifting + shape.items**2 * 8e-9
+
+    def caveats(self) -> list[str]:
+        modelled, liked = self.learned["modelled_items"].tolist()
+        caveat = f"EASE models the {modelled:,} most liked of {liked:,} items. More --memory allows more."
+        return [caveat] if modelled < min(liked, self.max_items or liked) else []
 
     def _fit(self, values: Csr, training: Training) -> None:
         audiences = training.likes.audiences
@@ -74,8 +80,8 @@ class EASE(ItemModel):
                 sizes, keep = np.abs(block), min(self.neighbors, len(head))
                 floor = np.maximum(np.partition(sizes, -keep, axis=1)[:, [-keep]], np.finfo(np.float32).tiny)
                 row, column = np.divmod(np.flatnonzero(sizes >= floor), len(head))
-                weights = -block[row, column] / roots[rows][row]
-                return diagonal, np.bincount(row, minlength=len(block)), column, weights
+                weights = (-block[row, column] / roots[rows][row]).astype(np.float32)
+                return diagonal, np.bincount(row, minlength=len(block)), column.astype(np.int32), weights
 
             spans = pool.even_spans(len(head), max(_BLOCK_ENTRIES // len(head), 16))
             diagonal, kept, columns, weights = map(

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from tastemaker.arrays import Array, Mask
 from tastemaker.kernels.csr import Csr
@@ -181,6 +181,8 @@ class FactorModel(ProductModel):
 class ItemModel(ProductModel):
     """Scores are the history times an item-by-item matrix."""
 
+    neighbors: PositiveInt
+
     @cached_property
     def links(self) -> Csr:
         """Row i holds what liking item i adds to other items' scores."""
@@ -188,6 +190,9 @@ class ItemModel(ProductModel):
 
     def cost(self, shape: Shape) -> float:
         return super().cost(shape) + shape.item_links * 3e-9 + shape.items * 2e-5
+
+    def ranking_cost(self, shape: Shape) -> float:
+        return super().ranking_cost(shape) + shape.pairs / shape.users * self.neighbors * 6e-10
 
     def queries(self, likes: Likes) -> Csr:
         return self.values(likes)

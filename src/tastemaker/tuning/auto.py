@@ -29,7 +29,7 @@ _STARTS: dict[str, dict[str, Any]] = {
     "rp3beta": {"balance": 0.3},
     "repeat": {},
     "user-knn": {"voters": 100, "votes": 1000, "balance": 0.3},
-    "ease": {"frequency_scaling": 0.5, "user_damping": 0.5, "regularization": 100, "neighbors": 200},
+    "ease": {"frequency_scaling": 0.5, "user_damping": 0.5, "regularization": 100},
     "item-knn": {"weighting": "bm25", "balance": 0.3},
     "svd": {"normalization": 0.4, "iterations": 4, "balance": 0.15},
     "content": {},
