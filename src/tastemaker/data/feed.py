@@ -1,6 +1,7 @@
 """One source's rows in the canonical columns, each with its score or the reason that it has none."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -119,11 +120,11 @@ class Feed:
     def _action(self) -> str:
         if self.action:
             cleaned = action_sql(as_text(self.table, self.action))
-            if not self.table.hand_written or self.action.type.id != "varchar":
+            if self.action.type.id != "varchar":
                 return cleaned
             # Comparing with the few spellings known to be clean is cheaper than cleaning every cell.
-            cells = set(self.table.sample(self.action))
-            clean = sorted(cell for cell in cells if re.fullmatch("[a-z_\u4e00-\u9fff]+", cell))[:8]
+            usual = Counter(self.table.sample(self.action)).most_common(8)
+            clean = [cell for cell, _ in usual if re.fullmatch("[a-z0-9_\u4e00-\u9fff]+", cell)]
             is_clean = " OR ".join(f"{self.action.sql} = {literal(one)}" for one in clean) or "false"
             return f"CASE WHEN {is_clean} THEN {self.action.sql} ELSE {cleaned} END"
         fixed = self.source.fixed_action

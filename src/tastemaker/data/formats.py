@@ -161,8 +161,7 @@ class Reader:
             f"columns = {{{columns}}}, delim = {literal(layout.separator)}, quote = '\"', "
             f"escape = {literal(layout.escape)}, nullstr = [{literals(BLANKS)}], "
             f"compression = '{compression}', "
-            f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {4 * MAX_LINE_BYTES}, "
-            "hive_types_autocast = false, store_rejects = true, "
+            f"max_line_size = {MAX_LINE_BYTES}, hive_types_autocast = false, store_rejects = true, "
             f"rejects_table = '{self._rejects}', rejects_scan = '{self._rejects}_scans')"
         )
 
