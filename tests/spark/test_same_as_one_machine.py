@@ -4,6 +4,7 @@ from importlib.resources import files
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import tastemaker as tm
@@ -12,6 +13,8 @@ from tastemaker.data.histories import PAIR_COLUMNS
 from tastemaker.data.simulate.catalogs import products
 from tastemaker.data.simulate.logs import live_events, shop_events
 from tastemaker.data.simulate.world import World
+from tastemaker.jobs.train import train_recommender
+from tastemaker.settings import Settings
 
 WORLD = World(users=1500, items=200)
 
@@ -92,3 +95,25 @@ def test_evaluation_agrees_with_one_machine(spark):
     assert found.users == local.users
     for name, measure in found.models["popular"].items():
         assert measure.value == pytest.approx(local.models["popular"][name].value)
+
+
+def test_several_sources_with_known_users_and_unreadable_rows(spark, tmp_path):
+    from tastemaker.jobs.spark import train_on_spark
+
+    views = {"user_id": [1, 2, 3, None, 10], "item_id": [5, 5, 6, 6, 7], "n": ["1", "2", "3", "4", "x"]}
+    buys = {
+        "n": [9.0, 9.0, 9.0],
+        "product": ["6", "6", "5"],
+        "customer": ["10", "10", "2"],
+        "event_id": [1, 1, 2],
+    }
+    for name, columns in {"views": views, "buys": buys, "users": {"id": [1, 2, 10]}}.items():
+        pq.write_table(pa.table(columns), tmp_path / f"{name}.parquet")
+    sources = [
+        {"path": tmp_path / "views.parquet", "known_users": tmp_path / "users.parquet"},
+        {"path": tmp_path / "buys.parquet", "user": 3, "item": 2},
+    ]
+    settings = Settings.parse({"source": sources, "scoring": {"score": "n"}, "model": {"name": "popular"}})
+    on_spark = train_on_spark(settings).on_disk(tmp_path)
+    assert_same_data(train_recommender(settings), on_spark)
+    assert len(on_spark.data.rows.dropped) == 4

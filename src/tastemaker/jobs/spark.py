@@ -1,5 +1,6 @@
 """Training, evaluation and the nightly run, on Spark."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ with needs_extra("spark"):
 
 
 def train_on_spark(settings: Settings, frames: Frames | None = None) -> SparkRecommender:
+    if is_auto(settings.model):
+        logging.getLogger("tastemaker").warning(NO_SEARCH)
     return _train(settings, settings.source, frames or Frames())
 
 
