@@ -119,8 +119,9 @@ class Events:
             catalog = self.catalog or catalog_in_events(self.feeds, self.admission, since, self.condition)
             described = catalog.in_order_of(items) if catalog else None
         scaling = fit_scaling(histories.totals, scoring)
+        impressions = counted.impressions if Reason.IMPRESSION in counted.dropped else None
         return Interactions(
-            users.ids, items.ids, histories, scaling, newest, rows, described, counted.impressions, bad_rows
+            users.ids, items.ids, histories, scaling, newest, rows, described, impressions, bad_rows
         )
 
     def rows(self, since: int | None = None, *, distinct: bool = True) -> str:

@@ -38,7 +38,7 @@ class Tally:
     read: int
     dropped: dict[Reason, int]
     impressions: pa.Table | None
-    """Each item's shown and clicked, where there are impressions."""
+    """Each item's shown and clicked, where any was either."""
 
 
 def judged(events: str, recipe: Recipe, as_of: int | None, rare: dict[Reason, str | None]) -> str:
@@ -74,7 +74,7 @@ def tally(space: Workspace, rows: str, catalog: str | None) -> Tally:
                 reading.items.encode(values_of(batch["id"]), np.arange(len(batch)))
         users, items = number_ids(space, "user", reading.users), number_ids(space, "item", reading.items)
         counts = [int(reading.rows[reason::HIDES].sum()) for reason in range(HIDES)]
-        impressions = reading.exposure.in_order_of(space, items) if counts[Reason.IMPRESSION] else None
+        impressions = reading.exposure.in_order_of(space, items) if len(reading.exposure.items) else None
         del reading
         numbers = Numbers(users.numbers, items.numbers, len(items.ids).bit_length())
         histories = runs.add_up(numbers, len(users.ids), len(items.ids))
