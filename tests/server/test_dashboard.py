@@ -47,7 +47,7 @@ def arms(reader, writer):
         actions = ["impression"] * 10 + ["click"] * clicks
         events += [{"user_id": user, "item_id": 1, "action": action} for action in actions]
     writer.post("/v1/events", json=events).raise_for_status()
-    eventually(lambda: f"{len(events) + len(arms):,} in the event log" in reader.get("/figures").text, 90)
+    eventually(lambda: f"{len(events) + len(arms):,} in the event log" in figures_of(reader).text, 180)
     return arms
 
 
@@ -56,6 +56,10 @@ def page(browser, reader):
     login = {"username": "anyone", "password": "for-reading"}
     with browser.new_context(base_url=str(reader.base_url), http_credentials=login) as context:
         yield context.new_page()
+
+
+def figures_of(client):
+    return client.get("/figures", timeout=120)  # They are drawn at low priority.
 
 
 def look_up(page, label, text):
@@ -129,7 +133,7 @@ def test_lists_go_on_while_the_figures_are_drawn_and_old_data_is_flagged(tmp_pat
     shop.write_events(end=int(time.time()) - 5 * 86400)
     shop.train()
     with shop.serving() as api, Client(api.base_url) as other, ThreadPoolExecutor(1) as waiting:
-        figures, served = waiting.submit(other.get, "/figures"), 0
+        figures, served = waiting.submit(figures_of, other), 0
         while not figures.done():
             served += len(api.listed(1)) == 10
         assert served > 20

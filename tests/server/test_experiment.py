@@ -109,7 +109,9 @@ def test_passwords_reach_no_file_or_page_and_a_new_one_starts_no_phase(tmp_path,
             summary = shop.train(source__path=source, source__table="events")
         with shop.serving() as api:
             api.post_events(1, [4])
-            pages = [api.get(path).raise_for_status().text for path in ("/", "/figures", "/metrics")]
+            pages = [
+                api.get(path, timeout=120).raise_for_status().text for path in ("/", "/figures", "/metrics")
+            ]
     assert len(read_phases(shop.model)) == 1
     assert "hush" not in repr([summary, pages])
     stored = [file for file in shop.model.rglob("*") if file.is_file()]

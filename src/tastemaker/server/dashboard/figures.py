@@ -19,7 +19,7 @@ from tastemaker.resources import limited_to
 from tastemaker.server.dashboard.order import Order
 
 _DAYS = 14
-_NICENESS = 10
+_NICENESS = 4  # Lists come first, yet a busy machine still gets its figures.
 _TONES = {"better": "good", "worse": "bad", "withheld": "bad", "no difference": "muted", "too early": "muted"}
 
 
