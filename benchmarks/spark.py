@@ -109,9 +109,15 @@ class Bench:
         lists = calm.recommend_all(20).toArrow()
         with each_iteration(lambda done: done == 3 and kill_an_executor(self.spark)):
             shaken = tm.train(frame, self.model(), **AS_GIVEN)
-        row("killed during", "same lists")
-        row("fit", shaken.recommend_all(20).toArrow() == lists)
-        row("top-N", dying_once(calm.recommend_all(20), self.folder / "died").toArrow() == lists)
+        row("killed during", "overlap", "score drift")
+        for name, other in (
+            ("nothing", tm.train(frame, self.model(), **AS_GIVEN).recommend_all(20)),
+            ("fit", shaken.recommend_all(20)),
+            ("top-N", dying_once(calm.recommend_all(20), self.folder / "died")),
+        ):
+            found = other.toArrow()
+            drift = np.abs(found["score"].to_numpy() - lists["score"].to_numpy()).max()
+            row(name, f"{overlap(found, lists):.3%}", f"{drift:.1e}")
 
     def soak(self):
         size, samples = self.options, []
