@@ -69,22 +69,33 @@ class Reader:
     def broken_lines(self) -> tuple[int, list[BadRow]]:
         if not self.space.rows(f"FROM duckdb_tables() WHERE table_name = '{self._rejects}'"):
             return 0, []
+        # For a quote that runs on for megabytes, DuckDB keeps the text of the line before.
+        spans_lines = (
+            "'\n' IN trim(csv_line, '\r\n') OR byte_position > line_byte_position + strlen(csv_line)"
+        )
         # Every scan reports its errors anew.
         lines = f"""
-            SELECT file_path, line, min(CAST(error_type AS VARCHAR)) AS error, min(csv_line) AS row
+            SELECT file_path, line, min(CAST(error_type AS VARCHAR)) AS error, min(csv_line) AS row,
+                bool_or(error_type = 'UNQUOTED VALUE' AND ({spans_lines})) AS runs_on
             FROM {self._rejects} JOIN {self._rejects}_scans USING (scan_id, file_id)
             WHERE trim(csv_line, ' \t\r\n\x1a') <> '' GROUP BY ALL"""
         found = self.space.rows(
             f"SELECT *, count(*) OVER () FROM ({lines}) "
-            "ORDER BY error LIKE 'INVALID%' OR error LIKE 'LINE SIZE%' DESC, file_path, line LIMIT 100"
+            "ORDER BY runs_on OR error LIKE 'INVALID%' OR error LIKE 'LINE SIZE%' DESC, file_path, line "
+            "LIMIT 100"
         )
         sample = []
-        for path, line, error, row, _ in found:
+        for path, line, error, row, runs_on, _ in found:
             name = self._names.get(path, path)
             if error.startswith("INVALID"):
                 raise self._wrong_encoding(f"{name}, line {line},")
+            if runs_on:
+                raise UserError(
+                    f"{name}, line {line}, opens a quote that is not closed, and would swallow the rows "
+                    "after it. Close or remove the quote."
+                )
             if error.startswith("LINE SIZE"):
-                raise UserError(f"{name}, line {line}, is over the limit of {MAX_LINE_BYTES:,} bytes a line.")
+                raise _too_long(f"{name}, line {line},")
             sample.append(
                 BadRow(name, f"{Reason.BROKEN_LINE.words} ({error.lower()})", row.strip()[:1000], line)
             )
@@ -155,6 +166,8 @@ class Reader:
         return known
 
     def _csv(self, paths: list[str], compression: str, layout: Layout) -> str:
+        for path in paths if compression == "none" else ():
+            self._refuse_huge_lines(path)
         columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in layout.columns)
         return (
             f"FROM read_csv({_listed(paths)}, auto_detect = false, header = false, skip = {layout.skip}, "
@@ -164,6 +177,14 @@ class Reader:
             f"max_line_size = {MAX_LINE_BYTES}, hive_types_autocast = false, store_rejects = true, "
             f"rejects_table = '{self._rejects}', rejects_scan = '{self._rejects}_scans')"
         )
+
+    def _refuse_huge_lines(self, path: str) -> None:
+        """DuckDB reports a long line, but skips in silence one that is longer than its whole buffer."""
+        for offset in range(0, Path(path).stat().st_size, 4 * MAX_LINE_BYTES)[1:]:
+            with Path(path).open("rb") as file:
+                file.seek(offset)
+                if len(file.readline(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
+                    raise _too_long(f"{self._names[path]}, in the line around byte {offset:,},")
 
     def _json(self, paths: list[str], compression: str) -> str:
         is_array = any(
@@ -188,6 +209,10 @@ class Reader:
             write_sheet(path, self._names[path], self._given, self.section, copy)
         self._names[str(copy)] = self._names[path]
         return str(copy)
+
+
+def _too_long(place: str) -> UserError:
+    return UserError(f"{place} is over the limit of {MAX_LINE_BYTES:,} bytes a line.")
 
 
 def _listed(paths: list[str]) -> str:

@@ -15,7 +15,7 @@ from tastemaker.data.table import Table
 from tastemaker.data.values import as_text
 from tastemaker.data.workspace import Workspace
 from tastemaker.errors import UserError
-from tastemaker.variables import with_variables as with_variables
+from tastemaker.variables import with_variables
 
 
 def open_table(space: Workspace, location: Location, frame: object = None) -> Table:

@@ -81,6 +81,7 @@ class _Run:
         current = _current(settings.store.path)
         recommender = self._learn(settings, current)
         require_finite(recommender)
+        self.warnings.extend(recommender.model.caveats())
         if current is None:
             return recommender, Comparison()
         with stage("Comparing with the current model"):

@@ -1,8 +1,8 @@
 """Long dense lists, started from a guess at each user's last score.
 
-Most of a long list's cost goes on items that enter it and are pushed out again. A search among every sixteenth
-item suggests a floor that few of those pass. A user for whom it proves too high is searched again without it,
-so the guess never changes a result.
+Most of a long list's cost goes on items that enter it and are pushed out again. A search among every
+sixteenth item suggests a floor that few of those pass. A user for whom it proves too high is searched again
+without it, so the guess never changes a result.
 """
 
 from typing import Any, NamedTuple

@@ -12,9 +12,9 @@ from tastemaker.data.files import DAY_IN_PATH, LATEST_IN_DAY, day_of
 from tastemaker.data.formats import format_of
 from tastemaker.data.recipe import DAY
 from tastemaker.data.settings import Location
-from tastemaker.data.sources import with_variables
 from tastemaker.data.window import latest_plausible
 from tastemaker.errors import UserError
+from tastemaker.variables import with_variables
 
 HIVE = "hive://"
 
