@@ -115,7 +115,7 @@ def _list_change(old: Recommender, new: Recommender, users: Indices, items: Indi
         for one, rows in ((old, _sample(old)), (new, users))
     )
     kept = (after[:, :, None] == np.where(before >= 0, items[before], -1)[:, None, :]).any(axis=2)
-    return float(np.count_nonzero(~kept & (after >= 0)) / max(np.count_nonzero(after >= 0), 1))
+    return float((~kept & (after >= 0)).sum() / max(int((after >= 0).sum()), 1))
 
 
 def _sample(recommender: Recommender) -> Array:

@@ -48,7 +48,7 @@ class Stock:
         columns = (
             dict(zip(data.catalog.column_names, data.catalog.columns, strict=True)) if data.catalog else {}
         )
-        changed = defaultdict(dict[int, Any])
+        changed: dict[str, dict[int, Any]] = defaultdict(dict)
         for number, fields in zip(
             data.items.find_all(list(attributes)).tolist(), attributes.values(), strict=True
         ):

@@ -67,7 +67,7 @@ class Likes:
         return self.matrix.column_counts()
 
     def freshness(self, half_life_days: float) -> Floats:
-        return np.exp2(self.age_days / -half_life_days).astype(np.float32, copy=False)
+        return np.asarray(np.exp2(self.age_days / -half_life_days), np.float32)
 
     def recent_users(self, half_life_days: float) -> Array:
         """Each item's distinct users, counting each less the longer ago they were seen."""
