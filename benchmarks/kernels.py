@@ -1,7 +1,7 @@
 """ALS, top-N and cosine neighbours beside the fastest peers: public calls, preparation included."""
 
 import argparse
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -85,11 +85,10 @@ def compare_als(options):
     rows = []
     for name in options.data or [*real_data(), "simulated 140k x 30k", "simulated 500k x 300k"]:
         matrix = matrix_of(name)
-        repeats = 3 if matrix.nnz < 2e6 else 1
+        repeats = 3 if matrix.nnz < 2e6 else 2
         for rank in options.ranks:
             runs = [
-                best_of(repeats, lambda fit=fit, m=matrix, k=rank: fit(m, k))
-                for fit in (our_als, implicit_als, irspack_als)
+                best_of(repeats, partial(fit, matrix, rank)) for fit in (our_als, implicit_als, irspack_als)
             ]
             times, losses = [run[0] for run in runs], [loss(matrix, *run[1]) for run in runs]
             gap = f"{losses[0] / min(losses[1:]) - 1:+.2%}"
@@ -98,12 +97,14 @@ def compare_als(options):
     print_table(columns, rows, f"ALS, {ITERATIONS} iterations")
 
 
-def implicit_top_n(users, items, n, seen):
+def implicit_top_n(users, items, n, seen, blas_threads):
     from implicit.cpu.als import AlternatingLeastSquares
 
-    als = AlternatingLeastSquares(users.shape[1], num_threads=thread_count())
+    with threadpool_limits(1, "blas"):
+        als = AlternatingLeastSquares(users.shape[1], num_threads=thread_count())
     als.user_factors, als.item_factors = users, items
-    return als.recommend(np.arange(len(users)), seen, n)
+    with threadpool_limits(blas_threads, "blas"):
+        return als.recommend(np.arange(len(users)), seen, n)
 
 
 def faiss_top_n(users, items, n, seen):
@@ -131,12 +132,11 @@ def compare_top_n(options):
             users, items = our_als(matrix, 64)
         users, seen = users[chosen], matrix[chosen]
         for n in (10, 500):
-            arguments = (users, items, n, seen)
-            runs = [best_of(3, lambda given=arguments: tm.top_n(*given))]
-            runs += [
-                best_of(2, lambda f=peer, given=arguments: f(*given))
-                for peer in (implicit_top_n, faiss_top_n)
-            ]
+            ours, theirs, faiss = (
+                partial(rank, users, items, n, seen) for rank in (tm.top_n, implicit_top_n, faiss_top_n)
+            )
+            either_way = [best_of(1, partial(theirs, blas_threads)) for blas_threads in (1, thread_count())]
+            runs = [best_of(3, ours), min(either_way, key=lambda run: run[0]), best_of(2, faiss)]
             np.testing.assert_allclose(runs[0][1][1], runs[1][1][1], atol=1e-5 * runs[1][1][1].max())
             rates = [round(len(users) / seconds) for seconds, _ in runs]
             rows.append((name, n, *rates, f"{rates[0] / max(rates[1:]):.1f}x"))
@@ -151,9 +151,9 @@ def compare_neighbours(options):
     rows = []
     for name in options.data or [*real_data(), "simulated 60k x 30k"]:
         for side, matrix in (("users", matrix_of(name)), ("items", matrix_of(name).T.tocsr())):
-            ours, found = best_of(2, lambda m=matrix: tm.nearest_neighbors(m, 50))
+            ours, found = best_of(2, partial(tm.nearest_neighbors, matrix, 50))
             settings = {"k": 51, "verbose": False, "num_threads": thread_count(), "format_output": "csr"}
-            peer, theirs = best_of(2, lambda m=matrix, s=settings: similaripy.cosine(m, **s))
+            peer, theirs = best_of(2, partial(similaripy.cosine, matrix, **settings))
             np.testing.assert_allclose(found.sum(), theirs.sum() - theirs.diagonal().sum(), rtol=1e-3)
             rows.append((name, matrix.nnz, side, ours, peer, f"{peer / ours:.1f}x"))
     print_table(

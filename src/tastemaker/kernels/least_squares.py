@@ -13,6 +13,7 @@ from tastemaker.arrays import Array, Floats
 from tastemaker.kernels.compiling import kernel, part
 from tastemaker.kernels.memory import aligned_zeros, plain, round_up, unsigned
 from tastemaker.kernels.vectors import (
+    FETCHED,
     GROUP,
     LANES,
     add_rows,
@@ -26,7 +27,6 @@ from tastemaker.kernels.vectors import (
 
 _L1_FLOATS = 4096
 _L2_FLOATS = 65536
-_PREFETCH_AHEAD = 16
 
 
 class Accuracy(NamedTuple):
@@ -120,10 +120,10 @@ def _solve_rows(
                 store(work.diagonal, at, load(spectrum, at) + splat(last_penalty))
                 store(work.inverse, at, splat(1) / load(work.diagonal, at))
         _stage(columns[first:], values[first:], count, implicit, alpha, entries)
-        upcoming = columns[first + _PREFETCH_AHEAD :]
-        objective += _start(fixed, entries, count, x, work, upcoming)
-        if count * width < _L2_FLOATS:
-            upcoming = upcoming[:0]  # This row's vectors are now cached.
+        ahead = max(min(count, _L1_FLOATS // width), 2 * GROUP)
+        objective += _start(fixed, entries, count, x, work, columns[first + ahead :])
+        # Only a long row's vectors have left the cache by its second pass.
+        upcoming = columns[first + ahead :] if count * width > _L2_FLOATS else columns[:0]
         objective -= stretch * (2 - stretch) * _descend(fixed, entries, count, work, accuracy, upcoming)
         squares = splat(0)
         for at in range(0, width, LANES):
@@ -162,13 +162,16 @@ def _start(fixed: Floats, entries: _Entries, count: int, x: Floats, work: _Work,
     run = max(_L1_FLOATS // len(x) // LANES, 1) * LANES
     for first in range(0, count, run):
         stop = min(first + run, count)
-        _dots(fixed, entries, first, stop, x, upcoming)
+        for at in range(first, stop, GROUP):
+            _prefetch(fixed, upcoming, at)
+            row_dots(fixed, entries.columns, at, x, entries.errors)
         for at in range(first, stop, LANES):
             dots, target = load(entries.errors, at), load(entries.targets, at)
             error = target - load(entries.weights, at) * dots
             objective = objective - dots * (error + target)
             store(entries.errors, at, error)
         for at in range(first, stop, GROUP):
+            _prefetch(fixed, upcoming, at + FETCHED)
             add_rows(fixed, entries.columns, at, entries.errors, work.residual)
     return float(lane_sum(objective))
 
@@ -196,7 +199,10 @@ def _descend(
             store(direction, at, heading)
             store(product, at, load(diagonal, at) * heading)
             curvature += load(diagonal, at) * heading * heading
-        _dots(fixed, entries, 0, count, direction, upcoming)
+        for at in range(0, count, GROUP):
+            _prefetch(fixed, upcoming, at)
+            _prefetch(fixed, upcoming, at + FETCHED)
+            row_dots(fixed, entries.columns, at, direction, entries.errors)
         for at in range(0, count, LANES):
             weighted = load(entries.weights, at) * load(entries.errors, at)
             curvature += weighted * load(entries.errors, at)
@@ -208,8 +214,8 @@ def _descend(
         if step >= accuracy.long_step or taken == accuracy.steps:
             break
         for at in range(0, count, GROUP):
-            if at + GROUP <= len(upcoming):
-                prefetch_rows(fixed, upcoming, at)
+            _prefetch(fixed, upcoming, at)
+            _prefetch(fixed, upcoming, at + FETCHED)
             add_rows(fixed, entries.columns, at, entries.errors, product)
         sums = splat(0)
         for at in range(0, width, LANES):
@@ -221,9 +227,6 @@ def _descend(
 
 
 @part
-def _dots(fixed: Floats, entries: _Entries, first: int, stop: int, vector: Floats, upcoming: Array) -> None:
-    """Put some entries' y.vector in `entries.errors`."""
-    for at in range(first, stop, GROUP):
-        if at + GROUP <= len(upcoming):
-            prefetch_rows(fixed, upcoming, at)
-        row_dots(fixed, entries.columns, at, vector, entries.errors)
+def _prefetch(fixed: Floats, upcoming: Array, at: int) -> None:
+    if at + FETCHED <= len(upcoming):
+        prefetch_rows(fixed, upcoming, at)

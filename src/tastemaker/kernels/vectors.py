@@ -19,6 +19,8 @@ from tastemaker.kernels.memory import CACHE_LINE
 LANES = SIMD.float_lanes
 GROUP = 8
 """Rows that `row_dots` and `add_rows` take at once."""
+FETCHED = GROUP // 2
+"""Rows that `prefetch_rows` takes. More at once would stall on the CPU's few miss buffers."""
 
 _FLOATS = ir.VectorType(F32, LANES)
 _FUSABLE = ("contract",)
@@ -111,16 +113,16 @@ def add_rows(builder: Builder, matrix: Value, rows: Value, at: Value, weights: V
 
 @emits(types.void, ARRAY, ARRAY, types.int64)
 def prefetch_rows(builder: Builder, matrix: Value, rows: Value, at: Value) -> None:
-    """Start loading `matrix[rows[at:at + GROUP]]` into the cache."""
-    starts = _group_starts(builder, matrix, rows, at)
+    """Start loading `matrix[rows[at:at + FETCHED]]` into the cache."""
+    starts = _group_starts(builder, matrix, rows, at, FETCHED)
     with llvm.counting(builder, llvm.width_of(builder, matrix), CACHE_LINE // 4) as (column, _):
         for start in starts:
             line = builder.gep(start, [column])
             llvm.call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
 
 
-def _group_starts(builder: Builder, matrix: Value, rows: Value, at: Value) -> list[Value]:
-    numbers = [llvm.read_index(builder, rows, builder.add(at, I64(row))) for row in range(GROUP)]
+def _group_starts(builder: Builder, matrix: Value, rows: Value, at: Value, count: int = GROUP) -> list[Value]:
+    numbers = [llvm.read_index(builder, rows, builder.add(at, I64(row))) for row in range(count)]
     return [llvm.row_of(builder, matrix, number) for number in numbers]
 
 

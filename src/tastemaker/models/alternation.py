@@ -10,12 +10,13 @@ from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.least_squares import Accuracy, solve_rows
 from tastemaker.kernels.memory import aligned_zeros, padded_width
+from tastemaker.kernels.rotation import rotate
 
-ROUGH = Accuracy(reduction=1.0, steps=12, long_step=0.2, stretch=1.4)
+ROUGH = Accuracy(reduction=1.0, steps=12, long_step=0.1, stretch=1.4)
 """Enough while the other side is still going to move."""
 CONVERGED = Accuracy(reduction=1e-4, steps=400)
 
-_TASK_ENTRIES = 100_000
+_TASK_ENTRIES = 130_000
 _ROW_COST = 12
 _ROTATION_ROWS = 8192
 
@@ -102,14 +103,14 @@ def half_step(side: Side, fixed: Side, accuracy: Accuracy) -> tuple[float, Float
     if side.objective.alpha is not None:
         rotation = principal_axes(fixed.gram[: fixed.rank, : fixed.rank], spectrum)
         spans = pool.even_spans(len(fixed.factors), _ROTATION_ROWS)
-        pool.run(lambda rows: _rotate(fixed.factors[rows], rotation), spans)
+        pool.run(lambda rows: rotate(fixed.factors[rows], rotation), spans)
         fixed.gram = np.diag(spectrum.astype(np.float64))
 
     def solve(rows: slice) -> tuple[float, float, Array]:
         if accuracy is CONVERGED:
             side.factors[rows] = 0  # Exactly as a history is folded in later.
         elif rotation is not None:
-            _rotate(side.factors[rows], rotation)
+            rotate(side.factors[rows], rotation)
         return *side.solve(rows, fixed.factors, spectrum, accuracy), _gram(side.factors[rows])
 
     change, side.penalty, side.gram = fixed.penalty, 0.0, np.zeros(())
@@ -131,14 +132,9 @@ def principal_axes(gram: Array, spectrum: Floats) -> Floats:
     values, vectors = np.linalg.eigh(gram)
     # Below this, an eigenvalue is float32's rounding noise, and may even be negative.
     spectrum[: len(gram)] = np.maximum(values[::-1], values[-1] * 1e-7)
-    rotation = np.eye(len(spectrum), dtype=np.float32)
+    rotation = aligned_zeros((len(spectrum), len(spectrum)))
     rotation[: len(gram), : len(gram)] = vectors[:, ::-1]
     return rotation
-
-
-def _rotate(factors: Floats, rotation: Floats) -> None:
-    for rows in pool.even_spans(len(factors), 512):
-        factors[rows] = factors[rows] @ rotation
 
 
 def _gram(factors: Floats) -> Array:
