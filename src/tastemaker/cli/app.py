@@ -1,5 +1,7 @@
 """The `tastemaker` command."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -55,6 +57,9 @@ def _root(
 
 
 def main() -> None:
+    # Searching the libraries' long-lived objects for garbage, while importing and at exit, slows a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with progress.shown_on(console.show_stage):
             app(prog_name="tastemaker")
