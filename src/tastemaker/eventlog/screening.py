@@ -54,7 +54,7 @@ def query(unwrap: bool, latest: int) -> str:
             SELECT *, {_moment()} AS moment,
                    try_cast(f.watch_seconds AS DOUBLE) AS watch_seconds, try_cast(f.tip AS DOUBLE) AS tip,
                    CASE WHEN len(json_keys(valid)) > {known} THEN nullif({without_known}, '{{}}') END AS extra
-            FROM fields
+            FROM (SELECT *, try_cast(f.timestamp AS DOUBLE) AS epoch FROM fields)
         ), screened AS (SELECT *, coalesce({" AND ".join(_conditions(latest))}, false) AS plain FROM typed)
         SELECT 0::BIGINT AS arrival, f.user_id, f.item_id, f.action, moment AS timestamp,
                coalesce(f.event_id, default_id) AS event_id, watch_seconds, tip,
@@ -65,9 +65,8 @@ def query(unwrap: bool, latest: int) -> str:
 
 
 def _moment() -> str:
-    number = "f.timestamp::DOUBLE"
     units = (
-        f"WHEN {number} < {below} THEN floor({number} * {scale}::DOUBLE + 0.5)::BIGINT"
+        f"WHEN epoch < {below} THEN floor(epoch * {scale}::DOUBLE + 0.5)::BIGINT"
         for below, scale in EPOCH_UNITS
     )
     return rf"""CASE
@@ -95,4 +94,11 @@ def _conditions(latest: int) -> list[str]:
 
 
 def _is_text(value: str) -> str:
-    return f"strlen({value}) BETWEEN 1 AND {MAX_TEXT} AND NOT regexp_full_match({value}, '{_OTHER_TYPE}')"
+    """Whole numbers and most words are cleared by comparisons, which cost far less than the pattern."""
+    fraction = " OR ".join(f"contains({value}, '{mark}')" for mark in ".eE")
+    return f"""strlen({value}) BETWEEN 1 AND {MAX_TEXT} AND CASE
+        WHEN {value} >= '0' AND {value} < ':' AND NOT ({fraction}) THEN true
+        WHEN {value} >= 'a' AND {value} < '{{' AND strlen({value}) <> 3 AND strlen({value}) <> 8
+            THEN {value} <> 'true' AND {value} <> 'false'
+        ELSE NOT regexp_full_match({value}, '{_OTHER_TYPE}')
+    END"""

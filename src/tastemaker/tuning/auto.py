@@ -36,6 +36,8 @@ _STARTS: dict[str, dict[str, Any]] = {
 }
 """Where each search begins, the most useful kinds first."""
 
+_WORK_PER_PAIR = 2.5e-4
+_WORK_LIMITS = (8, 200)
 _DENSE_EASE_SIDE = 15_000
 _MOST_MEMBERS = 4
 _MOST_BLENDED_USERS = 2_000_000
@@ -90,7 +92,7 @@ def choose(events: Events, whole: Training, auto: Auto, hide_seen: bool | None) 
         if validation is None:
             reason = f"fewer than {FEWEST_USERS} users could be held out, too few to compare models"
             return Choice({"name": "als" if "als" in auto.models else auto.models[0]}, reason)
-        budget = auto.effort * float(np.clip(13 * (validation.shape.pairs / 85_000) ** 1.3, 6, 200))
+        budget = auto.effort * float(np.clip(validation.shape.pairs * _WORK_PER_PAIR, *_WORK_LIMITS))
         search = Search(validation, budget, lambda model: _fits(model, shape, auto.effort), advance)
         passed_over = {}
         for name in sorted(set(auto.models), key=list(_STARTS).index):
