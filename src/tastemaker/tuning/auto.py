@@ -36,8 +36,8 @@ _STARTS: dict[str, dict[str, Any]] = {
 }
 """Where each search begins, the most useful kinds first."""
 
-_WORK_PER_PAIR = 2.5e-4
-_WORK_LIMITS = (8, 200)
+_WORK_PER_PAIR = 2.4e-4
+_WORK_LIMITS = (21, 200)
 _DENSE_EASE_SIDE = 15_000
 _MOST_MEMBERS = 4
 _MOST_BLENDED_USERS = 2_000_000
