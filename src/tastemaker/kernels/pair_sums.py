@@ -39,7 +39,7 @@ class Sums(NamedTuple):
     @classmethod
     def empty(cls, size: int) -> "Sums":
         return cls._make(
-            (np.empty(size, kind) for kind in (np.int32, np.float32, np.bool_, np.uint32, np.uint16))
+            np.empty(size, kind) for kind in (np.int32, np.float32, np.bool_, np.uint32, np.uint16)
         )
 
 
@@ -92,7 +92,7 @@ def sum_pairs(events: Array, item_bits: int) -> tuple[int, Array, Sums]:
     first = low >> item_bits
     lengths, sums = np.zeros((high >> item_bits) - first + 1, np.int64), Sums.empty(len(events))
     size = _add_up(events, item_bits, first, lengths, sums)
-    return first, lengths, Sums._make((column[:size] for column in sums))
+    return first, lengths, Sums._make(column[:size] for column in sums)
 
 
 def _group(events: Array, groups: Array, n_groups: int, grouped: Array) -> Array:
