@@ -84,7 +84,7 @@ def tastemaker(kafka, count, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=2_000_000)
+    parser.add_argument("--events", type=int, default=1_000_000, help="the mock broker stalls at twice this")
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     count, best = options.events, {}

@@ -26,6 +26,8 @@ from tastemaker.kernels.selection import (
 from tastemaker.kernels.vectors import LANES, lanes_at_least, load, lowest_bit, splat, store
 
 _DENSE_SHARE = 1 / 8
+_DENSE_FLOATS = 2**22
+"""More would not stay in the cache, and so gain nothing."""
 _STRIP = 4 * LANES
 _TINY = np.finfo(np.float32).tiny
 
@@ -75,7 +77,9 @@ def pack_rows(matrix: Any, weights: Array | None = None) -> PackedRows:
     """Prepare to rank by `weights[column] * (left @ matrix)[row, column]`. Weights are not negative."""
     n_rows, n_columns = matrix.shape
     width = round_up(max(n_columns, 1), _STRIP)
-    fullest = np.flatnonzero(np.diff(matrix.indptr) > max(_DENSE_SHARE * n_columns, _STRIP))
+    lengths = np.diff(matrix.indptr)
+    fullest = np.flatnonzero(lengths > max(_DENSE_SHARE * n_columns, _STRIP))
+    fullest = fullest[np.argsort(-lengths[fullest], kind="stable")[: max(_DENSE_FLOATS // width, 16)]]
     dense = aligned_zeros((len(fullest), width))
     for place, row in enumerate(fullest):
         entries = slice(matrix.indptr[row], matrix.indptr[row + 1])

@@ -58,6 +58,7 @@ class ALS(FactorModel):
     def ladders(self, shape: Shape) -> Ladders:
         usual = _usual_alpha(shape.users, shape.items, shape.pairs)
         return {
+            "factors": (16, 32, 64, 128, 256, 512),
             "relative_regularization": (0.15, 0.3, 0.6, 1, 1.6, 2.5, 4, 6),
             "alpha": (
                 round(usual / 6, 1),
@@ -66,12 +67,15 @@ class ALS(FactorModel):
                 round(usual * 2.5, 1),
                 round(usual * 6, 1),
             ),
-            "factors": (16, 32, 64, 128, 256, 512),
         }
 
     def cost(self, shape: Shape) -> float:
-        rows = shape.users + shape.items
-        return self.iterations * self.factors * (shape.pairs * 6e-10 + rows * self.factors * 7e-11)
+        rows, eigenvectors = shape.users + shape.items, self.factors**2 * 1.5e-9
+        return (
+            self.iterations
+            * self.factors
+            * (shape.pairs * 6e-10 + rows * self.factors * 7e-11 + eigenvectors)
+        )
 
     def explain(self, likes: Likes, item: int) -> list[Reasons]:
         """With A a user's normal matrix, their factors are the sum of A^-1 * target * y over the history."""

@@ -46,7 +46,7 @@ class EASE(ItemModel):
             "regularization": (3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000),
             "frequency_scaling": (0, 0.5, 1),
             "user_damping": (0, 0.5, 1),
-            "neighbors": (300, 1000, 2000),
+            "neighbors": (300, 1000),
         }
 
     def cost(self, shape: Shape) -> float:

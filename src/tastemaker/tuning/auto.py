@@ -36,8 +36,6 @@ _STARTS: dict[str, dict[str, Any]] = {
 }
 """Where each search begins, the most useful kinds first."""
 
-_WORK_PER_PAIR = 2.4e-4
-_WORK_LIMITS = (21, 200)
 _DENSE_EASE_SIDE = 15_000
 _MOST_MEMBERS = 4
 _MOST_BLENDED_USERS = 2_000_000
@@ -92,7 +90,7 @@ def choose(events: Events, whole: Training, auto: Auto, hide_seen: bool | None) 
         if validation is None:
             reason = f"fewer than {FEWEST_USERS} users could be held out, too few to compare models"
             return Choice({"name": "als" if "als" in auto.models else auto.models[0]}, reason)
-        budget = auto.effort * float(np.clip(validation.shape.pairs * _WORK_PER_PAIR, *_WORK_LIMITS))
+        budget = auto.effort * _usual_budget(validation.shape)
         search = Search(validation, budget, lambda model: _fits(model, shape, auto.effort), advance)
         passed_over = {}
         for name in sorted(set(auto.models), key=list(_STARTS).index):
@@ -114,6 +112,11 @@ def weigh(events: Events, whole: Training, blend: Blend, hide_seen: bool | None)
             return blend
         fitted = blend.unfitted().train(validation.training).parts
         return blend.unfitted(weights=learn_weights(validation, fitted, len(fitted))[0])
+
+
+def _usual_budget(shape: Shape) -> float:
+    """Seconds for a hundred thousand pairs and minutes for a million, which need far larger models."""
+    return float(np.clip(15 * (shape.pairs / 85_000) ** 1.45, 15, 340))
 
 
 def _unsuited(name: str, validation: Validation, whole: Shape) -> str | None:
