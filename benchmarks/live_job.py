@@ -63,7 +63,7 @@ def main():
     parser.add_argument("folder", type=Path, help="where the events are kept, and reused if they are there")
     parser.add_argument("--users", type=int, default=10_000_000)
     parser.add_argument("--items", type=int, default=300_000)
-    parser.add_argument("--events", type=int, default=500_000_000)
+    parser.add_argument("--events", type=int, default=250_000_000)
     parser.add_argument("--memory", default="4GB")
     parser.add_argument("--simulate-only", action="store_true")
     options = parser.parse_args()

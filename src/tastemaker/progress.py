@@ -13,7 +13,7 @@ _display: ContextVar[Display | None] = ContextVar("display", default=None)
 def stage(title: str, total: int | None = None) -> AbstractContextManager[Advance]:
     """Enter a stage of work. The value it yields takes the number of further units done."""
     display = _display.get()
-    return display(title, total) if display else nullcontext(lambda done: None)
+    return display(title, total) if display is not None else nullcontext(lambda done: None)
 
 
 @contextmanager

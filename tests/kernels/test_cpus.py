@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 @pytest.mark.parametrize("name", [name for name in cpu.available() if name != cpu.SIMD.name])
 def test_every_other_path_that_this_cpu_runs_passes_the_kernel_tests(name):
     files = [
-        HERE / f"test_{kernel}.py" for kernel in ("dense_top_n", "sparse_top_n", "least_squares", "rotation")
+        HERE / f"test_{kernel}.py" for kernel in ("dense_top_n", "sparse_top_n", "least_squares", "tall")
     ]
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not twin", *files]
     run = subprocess.run(command, env={**os.environ, "TASTEMAKER_SIMD": name}, capture_output=True, text=True)

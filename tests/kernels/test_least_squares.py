@@ -4,6 +4,7 @@ import scipy.sparse as sp
 
 from tastemaker.kernels.least_squares import Accuracy, solve_rows
 from tastemaker.kernels.memory import padded
+from tastemaker.kernels.tall import PANEL, panels_of, rotate
 
 
 @pytest.mark.parametrize("alpha", [None, 0.0, 5.0, 1000.0])
@@ -37,3 +38,17 @@ def test_equals_the_normal_equations(rank, alpha):
         expected_objective -= exact @ normal @ exact
     assert objective == pytest.approx(expected_objective, rel=1e-3, abs=0.01)
     assert penalty == pytest.approx(penalties @ np.square(solved).sum(axis=1), rel=1e-4)
+
+
+@pytest.mark.parametrize("rank", [20, 100])
+def test_a_halved_fixed_side_gives_nearly_the_same_rows(rank):
+    rng = np.random.default_rng(0)
+    matrix, fixed = sp.random_array((30, 9000), density=0.3, rng=rng).tocsr(), rng.normal(size=(9000, rank))
+    whole = padded(fixed, PANEL)
+    halved = np.empty((len(whole), whole.shape[1] // 2), np.uint32)
+    rotate(whole, panels_of(np.eye(rank)), halved)
+    spectrum, solved = np.ones_like(whole[0]), np.zeros((2, 30, whole.shape[1]), np.float32)
+    for side, rows in zip((whole, halved), solved, strict=True):
+        entries = matrix.indptr, matrix.indices, matrix.data
+        solve_rows(*entries, 5.0, side, spectrum, np.ones(30), rows, Accuracy(1e-6, 100))
+    assert 0 < np.linalg.norm(solved[0] - solved[1]) < 0.003 * np.linalg.norm(solved[0])

@@ -24,4 +24,5 @@ class Scaling(Section):
             return totals
         if self.high <= self.low:
             return np.ones_like(totals)
-        return np.clip((totals - self.low) / (self.high - self.low), WEAKEST, 1).astype(np.float32)
+        scaled = (totals - self.low) / (self.high - self.low)
+        return np.clip(scaled, WEAKEST, 1, out=scaled).astype(np.float32, copy=False)

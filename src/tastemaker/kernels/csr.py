@@ -1,10 +1,13 @@
 """Compressed sparse rows, without SciPy's import time and its checks on every construction."""
 
+from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tastemaker.arrays import Array, Mask
+from tastemaker.kernels import pool
 
 
 class Csr(NamedTuple):
@@ -47,7 +50,15 @@ class Csr(NamedTuple):
         return sums
 
     def column_counts(self, weights: Array | None = None) -> Array:
-        return np.bincount(self.indices, weights, minlength=self.shape[1])
+        return self.column_sums(lambda entries: None if weights is None else weights[entries])
+
+    def column_sums(self, weights: Callable[[slice], Array | None]) -> Array:
+        """A few entries at a time, since NumPy takes 16 bytes for each."""
+        spans = pool.even_spans(len(self.indices), max(2**20, 4 * self.shape[1])) or [slice(0, 0)]
+        parts = pool.results(
+            lambda span: np.bincount(self.indices[span], weights(span), self.shape[1]), spans
+        )
+        return reduce(np.add, parts)
 
     def keep(self, wanted: Mask) -> "Csr":
         """Only the wanted entries."""

@@ -13,6 +13,7 @@ from tastemaker.arrays import Array, Floats, Mask
 from tastemaker.kernels import pool
 from tastemaker.kernels.compiling import kernel, part
 from tastemaker.kernels.cpu import SIMD
+from tastemaker.kernels.gathering import GROUP, row_dots
 from tastemaker.kernels.memory import padded, plain
 from tastemaker.kernels.quantise import PackedItems, PackedUsers, pack_users
 from tastemaker.kernels.screen import BLOCK, screen_one, screen_tile
@@ -29,7 +30,7 @@ from tastemaker.kernels.selection import (
     rank_into,
     score_of,
 )
-from tastemaker.kernels.vectors import GROUP, lowest_bit, row_dots
+from tastemaker.kernels.vectors import LANES, lowest_bit, store
 
 _WORDS = BLOCK // 64
 _TILE_USERS = SIMD.tile_users
@@ -93,7 +94,7 @@ def dense_top_n(
             hits=np.empty((count, _WORDS), np.uint64),
             eligible=np.empty(_WORDS, np.uint64),
             candidates=np.zeros(BLOCK + GROUP, np.uint32),
-            scores=np.empty(BLOCK + GROUP, np.float32),
+            scores=np.empty(BLOCK + LANES, np.float32),
         )
         hidden = _Hidden(np.full(len(items.blocks), -1), *np.empty((2, len(excluded.columns)), np.int64))
         _search(packed, items, excluded, mask, n, most, crowded, search, hidden)
@@ -113,10 +114,10 @@ def dense_pairs(users: Array, items: PackedItems, pairs: Any) -> Floats:
         # A row's last group runs over into the next row's entries, which are then written again.
         roomy, dots = (
             np.append(columns, np.zeros(GROUP, np.uint32)),
-            np.empty(len(columns) + GROUP, np.float32),
+            np.empty(len(columns) + LANES, np.float32),
         )
         _score_pairs(padded(users[rows]), items.factors, Pairs(starts, roomy), dots)
-        scores[pairs.indptr[rows.start] : pairs.indptr[rows.stop]] = dots[:-GROUP] * items.weights[columns]
+        scores[pairs.indptr[rows.start] : pairs.indptr[rows.stop]] = dots[:-LANES] * items.weights[columns]
 
     pool.run(score, pool.even_spans(len(users), 1024))
     return scores
@@ -126,7 +127,7 @@ def dense_pairs(users: Array, items: PackedItems, pairs: Any) -> Floats:
 def _score_pairs(users: Floats, items: Floats, pairs: Pairs, dots: Floats) -> None:
     for user in range(len(users)):
         for at in range(pairs.starts[user], pairs.starts[user + 1], GROUP):
-            row_dots(items, pairs.columns, at, users[user], dots)
+            store(dots, at, row_dots(items, pairs.columns, at, users[user]))
 
 
 @kernel
@@ -224,7 +225,7 @@ def _rescore(vector: Floats, items: PackedItems, members: Array, user: int, sear
             found += _ONE
             bits &= bits - _ONE
     for at in range(0, np.int64(found), GROUP):
-        row_dots(items.factors, search.candidates, at, vector, search.scores)
+        store(search.scores, at, row_dots(items.factors, search.candidates, at, vector))
     keys, count, floor = search.keys[user], search.counts[user], search.floors[user]
     for at in range(found):
         item = search.candidates[at]

@@ -5,28 +5,20 @@ where y is the entry's row of the fixed side and D is diagonal. The caller makes
 sides onto the eigenvectors of the fixed side's Gram matrix, so that no step multiplies by a matrix.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tastemaker.arrays import Array, Floats
 from tastemaker.kernels.compiling import kernel, part
-from tastemaker.kernels.memory import aligned_zeros, plain, round_up, unsigned
-from tastemaker.kernels.vectors import (
-    FETCHED,
-    GROUP,
-    LANES,
-    add_rows,
-    lane_sum,
-    load,
-    prefetch_rows,
-    row_dots,
-    splat,
-    store,
-)
+from tastemaker.kernels.gathering import GROUP, add_rows, prefetch_rows, row_dots
+from tastemaker.kernels.memory import aligned_zeros, plain, unsigned
+from tastemaker.kernels.vectors import LANES, first_lanes, lane_sum, load, splat, store
 
-_L1_FLOATS = 4096
-_L2_FLOATS = 65536
+_AHEAD = 8 * GROUP
+"""How many entries early a fixed row is fetched."""
+_OVERRUN = _AHEAD + LANES
+_CACHED_WORDS = 2**16
 
 
 class Accuracy(NamedTuple):
@@ -40,12 +32,13 @@ class Accuracy(NamedTuple):
 
 
 class _Entries(NamedTuple):
-    """One row's entries, padded with zero weights to whole vectors."""
+    """A weight is `slope * value + 1 - implicit`, and a target `target_slope * value + implicit`."""
 
     columns: Array
-    weights: Floats
-    targets: Floats
-    errors: Floats
+    values: Floats
+    slope: np.float32
+    target_slope: np.float32
+    implicit: np.float32
 
 
 class _Work(NamedTuple):
@@ -62,7 +55,7 @@ def solve_rows(
     columns: Array,
     values: Array,
     alpha: float | None,
-    fixed: Floats,
+    fixed: Array,
     spectrum: Floats,
     penalties: Array,
     solved: Floats,
@@ -73,44 +66,39 @@ def solve_rows(
     With `alpha`, an entry's weight is alpha * value and its target one more; without, they are 1 and the
     value. D is `spectrum` plus the row's penalty. Returns the summed objective, and the penalties' part.
     """
-    room = round_up(int((starts[1:] - starts[:-1]).max(initial=0)), LANES) + LANES
-    first, stop = starts[0], starts[-1]
+    entries = slice(starts[0], starts[-1] + _OVERRUN)
+    columns, values = columns[entries], values[entries]
+    if missing := entries.stop - entries.start - len(columns):
+        columns, values = (np.append(own, np.zeros(missing, own.dtype)) for own in (columns, values))
+    slopes = (0, 1, 0) if alpha is None else (alpha, alpha, 1)
     return _solve_rows(
-        plain(starts - first, np.int64),
-        unsigned(columns[first:stop]),
-        plain(values[first:stop], np.float32),
-        alpha is not None,
-        np.float32(alpha or 0),
+        plain(starts - starts[0], np.int64),
+        _Entries(unsigned(columns), plain(values, np.float32), *map(np.float32, slopes)),
         fixed,
         spectrum,
         plain(penalties, np.float32),
         solved,
         Accuracy._make(map(float, accuracy)),
-        _Entries(np.zeros(room, np.uint32), *aligned_zeros((3, room))),
-        _Work(*aligned_zeros((len(_Work._fields), fixed.shape[1]))),
+        _Work(*aligned_zeros((len(_Work._fields), solved.shape[1]))),
     )
 
 
 @kernel
 def _solve_rows(
     starts: Array,
-    columns: Array,
-    values: Floats,
-    implicit: bool,
-    alpha: np.float32,
-    fixed: Floats,
+    entries: _Entries,
+    fixed: Array,
     spectrum: Floats,
     penalties: Floats,
     solved: Floats,
     accuracy: Accuracy,
-    entries: _Entries,
     work: _Work,
 ) -> tuple[float, float]:
-    width, stretch = fixed.shape[1], accuracy.stretch
+    width, stretch = solved.shape[1], accuracy.stretch
     objective, penalty, last_penalty = 0.0, 0.0, np.float32(np.nan)
     for row in range(len(solved)):
-        x, first, count = solved[row], starts[row], starts[row + 1] - starts[row]
-        if count == 0:
+        x, first, stop = solved[row], starts[row], starts[row + 1]
+        if first == stop:
             for at in range(0, width, LANES):
                 store(x, at, splat(0))
             continue
@@ -119,12 +107,8 @@ def _solve_rows(
             for at in range(0, width, LANES):
                 store(work.diagonal, at, load(spectrum, at) + splat(last_penalty))
                 store(work.inverse, at, splat(1) / load(work.diagonal, at))
-        _stage(columns[first:], values[first:], count, implicit, alpha, entries)
-        ahead = max(min(count, _L1_FLOATS // width), 2 * GROUP)
-        objective += _start(fixed, entries, count, x, work, columns[first + ahead :])
-        # Only a long row's vectors have left the cache by its second pass.
-        upcoming = columns[first + ahead :] if count * width > _L2_FLOATS else columns[:0]
-        objective -= stretch * (2 - stretch) * _descend(fixed, entries, count, work, accuracy, upcoming)
+        objective += _start(fixed, entries, first, stop, x, work)
+        objective -= stretch * (2 - stretch) * _descend(fixed, entries, first, stop, work, accuracy)
         squares = splat(0)
         for at in range(0, width, LANES):
             moved = load(x, at) + splat(stretch) * load(work.move, at)
@@ -135,50 +119,36 @@ def _solve_rows(
 
 
 @part
-def _stage(
-    columns: Array, values: Floats, count: int, implicit: bool, alpha: np.float32, entries: _Entries
-) -> None:
-    for at in range(count):
-        entries.columns[at] = columns[at]
-        entries.weights[at] = alpha * values[at] if implicit else np.float32(1)
-        entries.targets[at] = alpha * values[at] + np.float32(1) if implicit else values[at]
-    for at in range(LANES):
-        entries.columns[np.uint64(count + at)] = columns[0]
-    store(entries.weights, count, splat(0))
-    store(entries.targets, count, splat(0))
+def _weights_and_targets(entries: _Entries, at: int, stop: int) -> tuple[Any, Any]:
+    """A row's last group runs on into the next row, whose entries count for nothing."""
+    values, implicit, count = load(entries.values, at), splat(entries.implicit), min(stop - at, GROUP)
+    return (
+        first_lanes(splat(entries.slope) * values + (splat(1) - implicit), count),
+        first_lanes(splat(entries.target_slope) * values + implicit, count),
+    )
 
 
 @part
-def _start(fixed: Floats, entries: _Entries, count: int, x: Floats, work: _Work, upcoming: Array) -> float:
-    """Find the residual at x, and return the objective there.
-
-    Works in runs of entries that fit the first cache level, because each y is read twice.
-    """
+def _start(fixed: Array, entries: _Entries, first: int, stop: int, x: Floats, work: _Work) -> float:
+    """Find the residual at x, and return the objective there."""
     objective = splat(0)
     for at in range(0, len(x), LANES):
         pull = load(work.diagonal, at) * load(x, at)
         store(work.residual, at, splat(0) - pull)
         objective += pull * load(x, at)
-    run = max(_L1_FLOATS // len(x) // LANES, 1) * LANES
-    for first in range(0, count, run):
-        stop = min(first + run, count)
-        for at in range(first, stop, GROUP):
-            _prefetch(fixed, upcoming, at)
-            row_dots(fixed, entries.columns, at, x, entries.errors)
-        for at in range(first, stop, LANES):
-            dots, target = load(entries.errors, at), load(entries.targets, at)
-            error = target - load(entries.weights, at) * dots
-            objective = objective - dots * (error + target)
-            store(entries.errors, at, error)
-        for at in range(first, stop, GROUP):
-            _prefetch(fixed, upcoming, at + FETCHED)
-            add_rows(fixed, entries.columns, at, entries.errors, work.residual)
+    for at in range(first, stop, GROUP):
+        prefetch_rows(fixed, entries.columns, at + _AHEAD)
+        weights, targets = _weights_and_targets(entries, at, stop)
+        dots = row_dots(fixed, entries.columns, at, x)
+        errors = targets - weights * dots
+        objective = objective - dots * (errors + targets)
+        add_rows(fixed, entries.columns, at, errors, work.residual)
     return float(lane_sum(objective))
 
 
 @part
 def _descend(
-    fixed: Floats, entries: _Entries, count: int, work: _Work, accuracy: Accuracy, upcoming: Array
+    fixed: Array, entries: _Entries, first: int, stop: int, work: _Work, accuracy: Accuracy
 ) -> float:
     """Conjugate gradient from the residual, into `work.move`. Returns how much the objective falls."""
     diagonal, inverse, residual, direction, product, move = work
@@ -189,7 +159,8 @@ def _descend(
         sums += load(residual, at) * load(residual, at) * load(inverse, at)
     size = lane_sum(sums)
     momentum, fall = np.float32(0), 0.0
-    for taken in range(1, int(accuracy.steps) + 1):
+    cached = (stop - first) * fixed.shape[1] <= _CACHED_WORDS
+    for taken in range(int(accuracy.steps)):
         # The entries only add curvature, so `size` bounds what is left to gain.
         if not size > max(fall * accuracy.reduction**2, 1e-30):
             break
@@ -199,24 +170,16 @@ def _descend(
             store(direction, at, heading)
             store(product, at, load(diagonal, at) * heading)
             curvature += load(diagonal, at) * heading * heading
-        for at in range(0, count, GROUP):
-            _prefetch(fixed, upcoming, at)
-            _prefetch(fixed, upcoming, at + FETCHED)
-            row_dots(fixed, entries.columns, at, direction, entries.errors)
-        for at in range(0, count, LANES):
-            weighted = load(entries.weights, at) * load(entries.errors, at)
-            curvature += weighted * load(entries.errors, at)
-            store(entries.errors, at, weighted)
-        step = size / lane_sum(curvature)
+        # A last step needs no product, and a short row's first step is usually its last.
+        hopeful = cached and taken == 0 and accuracy.long_step < 1
+        step = size / lane_sum(curvature + _sweep(fixed, entries, first, stop, work, not hopeful, cached))
         fall += step * size
         for at in range(0, width, LANES):
             store(move, at, load(move, at) + splat(step) * load(direction, at))
-        if step >= accuracy.long_step or taken == accuracy.steps:
+        if step >= accuracy.long_step:
             break
-        for at in range(0, count, GROUP):
-            _prefetch(fixed, upcoming, at)
-            _prefetch(fixed, upcoming, at + FETCHED)
-            add_rows(fixed, entries.columns, at, entries.errors, product)
+        if hopeful:
+            _sweep(fixed, entries, first, stop, work, True, cached)
         sums = splat(0)
         for at in range(0, width, LANES):
             left = load(residual, at) - splat(step) * load(product, at)
@@ -227,6 +190,17 @@ def _descend(
 
 
 @part
-def _prefetch(fixed: Floats, upcoming: Array, at: int) -> None:
-    if at + FETCHED <= len(upcoming):
-        prefetch_rows(fixed, upcoming, at)
+def _sweep(
+    fixed: Array, entries: _Entries, first: int, stop: int, work: _Work, multiply: bool, cached: bool
+) -> Any:
+    """The entries' curvature along `work.direction`, by lane. May add their part of `work.product` too."""
+    curvature = splat(0)
+    for at in range(first, stop, GROUP):
+        if not cached:
+            prefetch_rows(fixed, entries.columns, at + _AHEAD)
+        dots = row_dots(fixed, entries.columns, at, work.direction)
+        weighted = _weights_and_targets(entries, at, stop)[0] * dots
+        curvature += weighted * dots
+        if multiply:
+            add_rows(fixed, entries.columns, at, weighted, work.product)
+    return curvature

@@ -77,6 +77,11 @@ def call(builder: Builder, name: str, returns: Value, *arguments: Value, **optio
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments, **options)
 
 
+def prefetch(builder: Builder, address: Value) -> None:
+    line = builder.bitcast(address, I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, I32(0), I32(3), I32(1))
+
+
 def counting(builder: Builder, stop: Value, step: int = 1) -> Any:
     """A loop from zero, as a context that gives (position, turn)."""
     return cgutils.for_range_slice(builder, I64(0), stop, I64(step))

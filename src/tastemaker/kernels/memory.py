@@ -33,15 +33,11 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Arra
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def padded_width(rank: int) -> int:
-    return round_up(rank, SIMD.float_lanes)
-
-
-def padded(factors: Array) -> Floats:
+def padded(factors: Array, multiple: int = SIMD.float_lanes) -> Floats:
     """Float32 rows that are a whole number of vectors wide."""
     rows, rank = factors.shape
-    if rank == padded_width(rank):
+    if rank % multiple == 0:
         return plain(factors, np.float32)
-    wider = aligned_zeros((rows, padded_width(rank)))
+    wider = aligned_zeros((rows, round_up(rank, multiple)))
     wider[:, :rank] = factors
     return wider

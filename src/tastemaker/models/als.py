@@ -9,8 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from tastemaker.arrays import Array, Floats
 from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr
-from tastemaker.kernels.memory import padded
-from tastemaker.models.alternation import CONVERGED, ROUGH, Objective, Side, half_step
+from tastemaker.models.alternation import CONVERGED, ROUGH, Objective, Side, basis_of, half_step
 from tastemaker.models.base import Reasons
 from tastemaker.models.likes import Likes, Shape, Training
 from tastemaker.models.product import FactorModel, Ladders
@@ -82,7 +81,7 @@ class ALS(FactorModel):
         values = self.values(likes)
         liked = self.item_factors[values.indices].astype(np.float64)
         weights, targets = self.objective.weights_and_targets(values.data)
-        diagonal = self.learned["spectrum"][: self.factors] + self.objective.penalties(values)[0]
+        diagonal = self.learned["spectrum"] + self.objective.penalties(values)[0]
         pulls = np.linalg.solve(np.diag(diagonal) + (liked.T * weights) @ liked, liked.T * targets)
         return [Reasons(self.name, "item", values.indices, self.scorer.column(pulls.T, item))]
 
@@ -105,7 +104,7 @@ class ALS(FactorModel):
         self.learned.update(
             user_factors=np.ascontiguousarray(users.factors[:, : self.factors]),
             item_factors=np.ascontiguousarray(items.factors[:, : self.factors]),
-            spectrum=spectrum[: self.factors],
+            spectrum=spectrum,
             losses=np.array(losses),
         )
 
@@ -137,12 +136,12 @@ class ALS(FactorModel):
         return super()._accept(matrix) if self.implicit else matrix
 
     @cached_property
-    def _padded(self) -> tuple[Floats, Floats]:
-        return padded(self.item_factors), padded(self.learned["spectrum"][None])[0]
+    def _basis(self) -> tuple[Array, Floats]:
+        return basis_of(self.item_factors, self.learned["spectrum"])
 
     def _fold_in(self, values: Csr) -> Array:
         users = Side(values, self.objective, self.factors)
-        pool.run(lambda rows: users.solve(rows, *self._padded, CONVERGED), users.spans)
+        pool.run(lambda rows: users.solve(rows, *self._basis, CONVERGED), users.spans)
         return users.factors[:, : self.factors]
 
 

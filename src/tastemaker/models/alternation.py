@@ -1,6 +1,8 @@
 """The two half-steps of ALS, on the thread pool."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +11,8 @@ from tastemaker.errors import UserError
 from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.least_squares import Accuracy, solve_rows
-from tastemaker.kernels.memory import aligned_zeros, padded_width
-from tastemaker.kernels.rotation import rotate
+from tastemaker.kernels.memory import aligned_zeros, padded, round_up
+from tastemaker.kernels.tall import PANEL, lower_gram, panels_of, rotate
 
 ROUGH = Accuracy(reduction=1.0, steps=12, long_step=0.1, stretch=1.4)
 """Enough while the other side is still going to move."""
@@ -19,6 +21,8 @@ CONVERGED = Accuracy(reduction=1e-4, steps=400)
 _TASK_ENTRIES = 130_000
 _ROW_COST = 12
 _ROTATION_ROWS = 8192
+_HALVED_FROM = 2**19
+"""Fewer floats than this stay in the cache as they are."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +65,14 @@ class Side:
     rank: int
     factors: Floats = field(init=False)
     gram: Array = field(init=False)
+    owed: Array = field(init=False)
+    """The rotation that the other side has had and these factors have not."""
     penalty: float = 0.0
     """This side's part of the regularisation term."""
 
     def __post_init__(self) -> None:
-        self.factors = aligned_zeros((self.matrix.shape[0], padded_width(self.rank)))
+        self.factors = aligned_zeros((self.matrix.shape[0], round_up(self.rank, PANEL)))
+        self.owed = np.eye(self.rank)
         self.penalties = self.objective.penalties(self.matrix)
         work_before = self.matrix.indptr + _ROW_COST * np.arange(self.matrix.shape[0] + 1)
         self.spans = pool.weighted_spans(work_before, _TASK_ENTRIES)
@@ -73,11 +80,24 @@ class Side:
     def randomise(self, seed: int) -> None:
         def fill(rows: slice) -> Array:
             self.factors[rows, : self.rank] = starting_factors(seed, rows, self.rank)
-            return _gram(self.factors[rows])
+            return lower_gram(self.factors[rows], self.rank)
 
-        self.gram = sum(pool.results(fill, self.spans), np.zeros(()))
+        self.gram = sum(pool.results(fill, self.spans), np.zeros((1, 1)))
 
-    def solve(self, rows: slice, fixed: Floats, spectrum: Floats, accuracy: Accuracy) -> tuple[float, float]:
+    def rotated(self, rotation: Array, roughly: bool) -> Array:
+        """The factors on new axes: a halved copy if that will do and pays, or else themselves."""
+        halve = roughly and self.factors.size >= _HALVED_FROM
+        result, panels = self._halved if halve else self.factors, panels_of(rotation)
+        spans = pool.even_spans(len(result), _ROTATION_ROWS)
+        pool.run(lambda rows: rotate(self.factors[rows], panels, result[rows]), spans)
+        self.owed = rotation if halve else np.eye(self.rank)
+        return result
+
+    @cached_property
+    def _halved(self) -> Array:
+        return aligned_zeros((len(self.factors), self.factors.shape[1] // 2), np.uint32)
+
+    def solve(self, rows: slice, fixed: Array, spectrum: Floats, accuracy: Accuracy) -> tuple[float, float]:
         starts, (_, columns, values, _) = self.matrix.indptr[rows.start : rows.stop + 1], self.matrix
         alpha, penalties = self.objective.alpha, self.penalties[rows]
         return solve_rows(
@@ -98,28 +118,29 @@ def half_step(side: Side, fixed: Side, accuracy: Accuracy) -> tuple[float, Float
 
     Both sides are rotated alike, which changes no score and no penalty.
     """
-    spectrum = np.zeros(side.factors.shape[1], np.float32)
-    rotation = None
-    if side.objective.alpha is not None:
-        rotation = principal_axes(fixed.gram[: fixed.rank, : fixed.rank], spectrum)
-        spans = pool.even_spans(len(fixed.factors), _ROTATION_ROWS)
-        pool.run(lambda rows: rotate(fixed.factors[rows], rotation), spans)
-        fixed.gram = np.diag(spectrum.astype(np.float64))
+    rotation, spectrum = principal_axes(fixed.gram, side.objective)
+    basis = basis_of(fixed.rotated(rotation, accuracy is ROUGH), spectrum)
+    panels = panels_of(side.owed @ rotation)
 
     def solve(rows: slice) -> tuple[float, float, Array]:
         if accuracy is CONVERGED:
             side.factors[rows] = 0  # Exactly as a history is folded in later.
-        elif rotation is not None:
-            rotate(side.factors[rows], rotation)
-        return *side.solve(rows, fixed.factors, spectrum, accuracy), _gram(side.factors[rows])
+        else:
+            rotate(side.factors[rows], panels, side.factors[rows])
+        return *side.solve(rows, *basis, accuracy), lower_gram(side.factors[rows], side.rank)
 
-    change, side.penalty, side.gram = fixed.penalty, 0.0, np.zeros(())
+    change, side.penalty, side.gram = fixed.penalty, 0.0, np.zeros(rotation.shape)
     for objective, penalty, gram in pool.results(solve, side.spans):
         change += objective
         side.penalty += penalty
-        side.gram = side.gram + gram
+        side.gram += gram
     refuse_overflow(change, side.gram)
     return change, spectrum
+
+
+def basis_of(fixed: Array, spectrum: Floats) -> tuple[Array, Floats]:
+    """The fixed side and its spectrum, as wide as `Side.solve` needs them."""
+    return padded(fixed, PANEL) if fixed.dtype == np.float32 else fixed, padded(spectrum[None], PANEL)[0]
 
 
 def refuse_overflow(change: float, gram: Array) -> None:
@@ -127,16 +148,18 @@ def refuse_overflow(change: float, gram: Array) -> None:
         raise UserError("ALS overflowed: the values are too far apart. Lower alpha, or take their logarithm.")
 
 
-def principal_axes(gram: Array, spectrum: Floats) -> Floats:
-    """The rotation that makes a side's Gram matrix diagonal. Writes that diagonal into `spectrum`."""
+class Axes(NamedTuple):
+    """What makes the fixed side's Gram matrix diagonal, and that diagonal."""
+
+    rotation: Floats
+    spectrum: Floats
+
+
+def principal_axes(gram: Array, objective: Objective) -> Axes:
+    """Reads the lower triangle. With observed values only, the Gram matrix plays no part."""
+    if objective.alpha is None:
+        return Axes(np.eye(len(gram), dtype=np.float32), np.zeros(len(gram), np.float32))
     values, vectors = np.linalg.eigh(gram)
     # Below this, an eigenvalue is float32's rounding noise, and may even be negative.
-    spectrum[: len(gram)] = np.maximum(values[::-1], values[-1] * 1e-7)
-    rotation = aligned_zeros((len(spectrum), len(spectrum)))
-    rotation[: len(gram), : len(gram)] = vectors[:, ::-1]
-    return rotation
-
-
-def _gram(factors: Floats) -> Array:
-    with np.errstate(all="ignore"):
-        return (factors.T @ factors).astype(np.float64)
+    spectrum = np.maximum(values[::-1], values[-1] * 1e-7)
+    return Axes(vectors[:, ::-1].astype(np.float32), spectrum.astype(np.float32))

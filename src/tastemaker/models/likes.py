@@ -14,6 +14,7 @@ from tastemaker.data.scaling import Scaling
 from tastemaker.kernels.csr import Csr
 
 DAY = 86_400
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -53,25 +54,22 @@ class Likes:
     def __len__(self) -> int:
         return self.matrix.shape[0]
 
-    @cached_property
-    def age_days(self) -> Floats:
+    def age_days(self, entries: slice = _ALL) -> Floats:
         """How long before the end of training each pair was last seen. Later events have age zero."""
-        if self.as_of is None:
-            return np.zeros(len(self.last_seen), np.float32)
-        seconds = np.uint32(self.as_of) - np.minimum(self.last_seen, np.uint32(self.as_of))
-        return seconds.astype(np.float32) / np.float32(DAY)
+        end = np.uint32(self.as_of or 0)
+        return (end - np.minimum(self.last_seen[entries], end)).astype(np.float32) / np.float32(DAY)
 
     @cached_property
     def audiences(self) -> Array:
         """How many of these users like each item."""
         return self.matrix.column_counts()
 
-    def freshness(self, half_life_days: float) -> Floats:
-        return np.asarray(np.exp2(self.age_days / -half_life_days), np.float32)
+    def freshness(self, half_life_days: float, entries: slice = _ALL) -> Floats:
+        return np.asarray(np.exp2(self.age_days(entries) / -half_life_days), np.float32)
 
     def recent_users(self, half_life_days: float) -> Array:
         """Each item's distinct users, counting each less the longer ago they were seen."""
-        return self.matrix.column_counts(self.freshness(half_life_days))
+        return self.matrix.column_sums(lambda entries: self.freshness(half_life_days, entries))
 
     def take(self, rows: Array) -> Self:
         """Some rows, given in rising order."""

@@ -35,13 +35,15 @@ def log_curve(values: Floats) -> Array:
 def on_log_curve(values: Floats, curve: Array) -> Floats:
     unit, gain = curve.tolist()
     with np.errstate(over="ignore"):
-        ratios = np.minimum(values / np.float32(unit), np.float32(1e30))
-    return np.log1p(ratios) * np.float32(gain)  # type: ignore[no-any-return]
+        curved: Floats = values / np.float32(unit)
+    np.log1p(np.minimum(curved, np.float32(1e30), out=curved), out=curved)
+    curved *= np.float32(gain)
+    return curved
 
 
 def recent_days(likes: Likes) -> float:
     """What "recent" means in this log: the span of its newest twentieth of pairs, and at least a day."""
-    ages = sample_of(likes.age_days)
+    ages = likes.age_days(slice(None, None, sample_step(len(likes.last_seen))))
     place = int(len(ages) * _RECENT_SHARE)
     return max(float(np.partition(ages, place)[place]), 1.0)
 

@@ -13,10 +13,17 @@ from tastemaker.arrays import Array, Floats
 from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr, starts_of
 from tastemaker.models.als import ALS
-from tastemaker.models.alternation import CONVERGED, ROUGH, principal_axes, refuse_overflow, starting_factors
+from tastemaker.models.alternation import (
+    CONVERGED,
+    ROUGH,
+    Axes,
+    principal_axes,
+    refuse_overflow,
+    starting_factors,
+)
 from tastemaker.progress import stage
 from tastemaker.spark.blocks import Block, Blocks
-from tastemaker.spark.half_steps import Axes, ItemStep, Solved, UserRows, solve
+from tastemaker.spark.half_steps import ItemStep, Solved, UserRows, solve
 from tastemaker.spark.pooled import likes_in
 from tastemaker.spark.session import discard, kept
 
@@ -73,11 +80,11 @@ def _alternate(
     of_users, losses = users.totals(), list[float]()
     with stage("Fitting ALS", model.iterations) as advance:
         while True:
-            before = _axes(of_users.gram, model)
+            before = principal_axes(of_users.gram, objective)
             solved = _solve_items(step, users.rows, items, before)
             of_items = _Totals.summed([_Totals.of(solved)])
             last = model.is_done([*losses, 1 + (of_users.penalty + of_items.change) / at_zero])
-            rotation, spectrum = _axes(of_items.gram, model)
+            rotation, spectrum = principal_axes(of_items.gram, objective)
             items = context.broadcast(solved.factors @ rotation)
             advance(1)
             if last:
@@ -186,10 +193,3 @@ def _solve_items(step: ItemStep, rows: RDD[UserRows], items: Broadcast[Floats], 
     for span, solved in results:
         factors[span] = solved.factors
     return Solved(factors, sum(one.change for _, one in results), sum(one.penalty for _, one in results))
-
-
-def _axes(gram: Array, model: ALS) -> Axes:
-    spectrum = np.zeros(model.factors, np.float32)
-    return Axes(
-        principal_axes(gram, spectrum) if model.implicit else np.eye(len(gram), dtype=np.float32), spectrum
-    )

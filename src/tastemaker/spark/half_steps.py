@@ -10,8 +10,7 @@ from scipy.sparse import hstack
 from tastemaker.arrays import Array, Floats
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.least_squares import Accuracy
-from tastemaker.kernels.memory import padded
-from tastemaker.models.alternation import ROUGH, Objective, Side
+from tastemaker.models.alternation import ROUGH, Axes, Objective, Side, basis_of
 
 
 class Solved(NamedTuple):
@@ -25,13 +24,6 @@ class UserRows(NamedTuple):
     block: int
     values: Csr
     solved: Solved
-
-
-class Axes(NamedTuple):
-    """What makes the fixed side's Gram matrix diagonal, and that diagonal."""
-
-    rotation: Floats
-    spectrum: Floats
 
 
 class Fans(NamedTuple):
@@ -54,7 +46,7 @@ def solve(
     rows: Csr, objective: Objective, start: Floats | None, fixed: Floats, spectrum: Floats, accuracy: Accuracy
 ) -> Solved:
     rank = fixed.shape[1]
-    side, basis = Side(rows, objective, rank), (padded(fixed), padded(spectrum[None])[0])
+    side, basis = Side(rows, objective, rank), basis_of(fixed, spectrum)
     if start is not None:
         side.factors[:, :rank] = start
     change, penalty = np.sum([side.solve(span, *basis, accuracy) for span in side.spans], axis=0)
