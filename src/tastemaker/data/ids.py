@@ -56,7 +56,7 @@ class IdMap:
 
     def take(self, numbers: Array) -> pa.Array:
         if self.is_integer:
-            return as_arrow(self._integers[numbers])
+            return as_arrow(self._integers.take(numbers))
         return self.ids.take(as_arrow(numbers))
 
     def repeat(self, numbers: Array, times: Array) -> pa.Array:

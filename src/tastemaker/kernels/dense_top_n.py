@@ -13,7 +13,7 @@ from tastemaker.arrays import Array, Floats, Mask
 from tastemaker.kernels import pool
 from tastemaker.kernels.compiling import kernel, part
 from tastemaker.kernels.cpu import SIMD
-from tastemaker.kernels.gathering import GROUP, row_dots
+from tastemaker.kernels.gathering import GROUP, pair_dots, prefetch_rows, row_dots
 from tastemaker.kernels.memory import padded, plain
 from tastemaker.kernels.quantise import PackedItems, PackedUsers, pack_users
 from tastemaker.kernels.screen import BLOCK, screen_one, screen_tile
@@ -30,11 +30,12 @@ from tastemaker.kernels.selection import (
     rank_into,
     score_of,
 )
-from tastemaker.kernels.vectors import LANES, lowest_bit, store
+from tastemaker.kernels.vectors import LANES, lowest_bit, prefetch, store
 
 _WORDS = BLOCK // 64
 _TILE_USERS = SIMD.tile_users
 _LARGEST_SUM = 2 ** (SIMD.sum_bits - 1) - 1
+_AHEAD = 3 * GROUP
 _ONE = np.uint64(1)
 
 
@@ -50,7 +51,15 @@ class _Search(NamedTuple):
     hits: Array
     eligible: Array
     """One bit for each item of the block that the caller allows."""
-    candidates: Array
+
+
+class _Round(NamedTuple):
+    """The words of `hits` that have a bit left, and the pairs that one bit from each stands for."""
+
+    words: Array
+    bits: Array
+    users: Array
+    items: Array
     scores: Floats
 
 
@@ -93,11 +102,11 @@ def dense_top_n(
             cuts=np.empty_like(packed.biases),
             hits=np.empty((count, _WORDS), np.uint64),
             eligible=np.empty(_WORDS, np.uint64),
-            candidates=np.zeros(BLOCK + GROUP, np.uint32),
-            scores=np.empty(BLOCK + LANES, np.float32),
         )
+        kinds = np.uint32, np.uint64, np.uint32, np.uint32, np.float32
+        turn = _Round._make(np.zeros(count * _WORDS + _AHEAD + LANES, kind) for kind in kinds)
         hidden = _Hidden(np.full(len(items.blocks), -1), *np.empty((2, len(excluded.columns)), np.int64))
-        _search(packed, items, excluded, mask, n, most, crowded, search, hidden)
+        _search(packed, items, excluded, mask, n, most, crowded, search, hidden, turn)
         rank_into(ranked, rows, search.keys, most, packed.units)
 
     task_size = min(max(2**18 // crowded // _TILE_USERS, 1), 96) * _TILE_USERS
@@ -141,6 +150,7 @@ def _search(
     crowded: int,
     search: _Search,
     hidden: _Hidden,
+    turn: _Round,
 ) -> None:
     active, hits = search.active, search.hits
     for user in range(len(active)):
@@ -167,12 +177,10 @@ def _search(
             at = items.positions[excluded.columns[entry]] % BLOCK
             hits[hidden.owners[entry], at // 64] &= ~(_ONE << np.uint64(at % 64))
             entry = hidden.previous[entry]
-        for at in range(n_active):
-            user = active[at]
-            count = _rescore(users.factors[user], items, members, user, search)
-            if count >= (n if search.floors[user] == NOTHING else crowded):
-                count, search.floors[user] = keep_best(search.keys[user], count, n, most)
-            search.counts[user] = count
+        n_words = _list_hits(search, n_active, turn)
+        while n_words:
+            n_words = _rescore(users, items, members, search, turn, n_words)
+        _raise_floors(search, n_active, n, most, crowded)
 
     for user in range(len(active)):
         close(search.keys[user], search.counts[user], n, most)
@@ -215,21 +223,49 @@ def _mark_eligible(members: Array, allowed: Mask, eligible: Array) -> bool:
 
 
 @part
-def _rescore(vector: Floats, items: PackedItems, members: Array, user: int, search: _Search) -> int:
-    """Score a user's hits in float32 and keep those above the floor. Returns the user's new count."""
+def _list_hits(search: _Search, n_active: int, turn: _Round) -> int:
     found = np.uint64(0)
-    for word in range(_WORDS):
-        bits = search.hits[user, word] & search.eligible[word]
-        while bits:
-            search.candidates[found] = members[np.uint64(word * 64 + lowest_bit(bits))]
-            found += _ONE
-            bits &= bits - _ONE
-    for at in range(0, np.int64(found), GROUP):
-        store(search.scores, at, row_dots(items.factors, search.candidates, at, vector))
-    keys, count, floor = search.keys[user], search.counts[user], search.floors[user]
-    for at in range(found):
-        item = search.candidates[at]
-        key = key_of(search.scores[at] * items.weights[item], item)
-        keys[np.uint64(count)] = key
-        count += key < floor
-    return count  # type: ignore[no-any-return]
+    for at in range(n_active):
+        user = search.active[at]
+        for word in range(_WORDS):
+            bits = search.hits[user, word] & search.eligible[word]
+            turn.words[found], turn.bits[found] = user * _WORDS + word, bits
+            found += np.uint64(bits != 0)
+    return np.int64(found)  # type: ignore[return-value]
+
+
+@part
+def _rescore(
+    users: PackedUsers, items: PackedItems, members: Array, search: _Search, turn: _Round, n_words: int
+) -> int:
+    """Score one hit of each word in float32, and keep it if it beats the floor. Returns the words left.
+
+    Going user by user instead would mispredict a branch for nearly every hit.
+    """
+    left = np.uint64(0)
+    for at in range(n_words):
+        word, bits = turn.words[at], turn.bits[at]
+        turn.users[at] = word // _WORDS
+        turn.items[at] = members[np.uint64(word % _WORDS * 64 + lowest_bit(bits))]
+        prefetch(items.weights, turn.items[at])
+        bits &= bits - _ONE
+        turn.words[left], turn.bits[left] = word, bits
+        left += np.uint64(bits != 0)
+    for at in range(0, n_words, GROUP):
+        prefetch_rows(items.factors, turn.items, at + _AHEAD)
+        store(turn.scores, at, pair_dots(items.factors, turn.items, at, users.factors, turn.users))
+    for at in range(n_words):
+        user, item = turn.users[at], turn.items[at]
+        key = key_of(turn.scores[at] * items.weights[item], item)
+        search.keys[user, np.uint64(search.counts[user])] = key
+        search.counts[user] += key < search.floors[user]
+    return np.int64(left)  # type: ignore[return-value]
+
+
+@part
+def _raise_floors(search: _Search, n_active: int, n: int, most: int, crowded: int) -> None:
+    for at in range(n_active):
+        user = search.active[at]
+        count = search.counts[user]
+        if count >= (n if search.floors[user] == NOTHING else crowded):
+            search.counts[user], search.floors[user] = keep_best(search.keys[user], count, n, most)

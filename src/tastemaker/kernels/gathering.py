@@ -21,15 +21,16 @@ _WORDS = ir.VectorType(I32, LANES)
 @emits(VECTOR, ARRAY, ARRAY, types.int64, ARRAY)
 def row_dots(builder: Builder, matrix: Value, rows: Value, at: Value, vector: Value) -> Value:
     """The group's products with `vector`, each summed in the same order, in the first lanes."""
+    return _dots(builder, matrix, _group_starts(builder, matrix, rows, at), [vector.data] * GROUP)
+
+
+@emits(VECTOR, ARRAY, ARRAY, types.int64, ARRAY, ARRAY)
+def pair_dots(
+    builder: Builder, matrix: Value, rows: Value, at: Value, other: Value, partners: Value
+) -> Value:
+    """Like `row_dots`, with a row of `other` for each."""
     starts = _group_starts(builder, matrix, rows, at)
-    sums = [cgutils.alloca_once_value(builder, ir.Constant(FLOATS, None)) for _ in starts]
-    with llvm.counting(builder, llvm.width_of(builder, matrix), LANES) as (word, _):
-        for part, column in enumerate(_columns(builder, matrix, word)):
-            shared = llvm.read(builder, vector.data, column, FLOATS)
-            for start, total in zip(starts, sums, strict=True):
-                own = _read(builder, start, word)[part]
-                builder.store(multiply_add(builder, own, shared, builder.load(total)), total)
-    return _sum_each(builder, [builder.load(total) for total in sums])
+    return _dots(builder, matrix, starts, _group_starts(builder, other, partners, at))
 
 
 @emits(types.void, ARRAY, ARRAY, types.int64, VECTOR, ARRAY)
@@ -65,6 +66,16 @@ def store_pair(builder: Builder, matrix: Value, at: Value, first: Value, second:
     low, high = (builder.add(builder.bitcast(own, _WORDS), _each(0x8000)) for own in (first, second))
     words = builder.or_(builder.lshr(low, _each(16)), builder.and_(high, _each(-0x10000)))
     llvm.write(builder, matrix.data, builder.lshr(at, I64(1)), words)
+
+
+def _dots(builder: Builder, matrix: Value, starts: list[Value], vectors: list[Value]) -> Value:
+    sums = [cgutils.alloca_once_value(builder, ir.Constant(FLOATS, None)) for _ in starts]
+    with llvm.counting(builder, llvm.width_of(builder, matrix), LANES) as (word, _):
+        for start, vector, total in zip(starts, vectors, sums, strict=True):
+            for own, column in zip(_read(builder, start, word), _columns(builder, matrix, word), strict=True):
+                partner = llvm.read(builder, vector, column, FLOATS)
+                builder.store(multiply_add(builder, own, partner, builder.load(total)), total)
+    return _sum_each(builder, [builder.load(total) for total in sums])
 
 
 def _is_halved(pointer: Value) -> bool:

@@ -10,6 +10,7 @@ from tastemaker.errors import UserError
 from tastemaker.kernels import pool
 from tastemaker.kernels.compiling import kernel, part, vectorised
 from tastemaker.kernels.cpu import SIMD
+from tastemaker.kernels.gathering import GROUP, prefetch_rows
 from tastemaker.kernels.memory import aligned_zeros, padded, plain
 from tastemaker.kernels.screen import BLOCK, ITEM_OFFSET
 
@@ -145,7 +146,9 @@ def _pack_blocks(
             peak = max(peak, peaks[members[at]])
         scale = _scale_for(peak, norms[members[0]], _ITEM_PEAK, _ITEM_NORM, len(codes))
         for at in range(len(members)):
-            item = members[at]
+            item, upcoming = members[at], block * BLOCK + at + 2 * GROUP
+            if at % GROUP == 0 and upcoming + GROUP <= len(items.order):
+                prefetch_rows(items.factors, items.order, upcoming)
             error = max(error, _round(items.factors[item], items.weights[item] / scale, ITEM_OFFSET, codes))
             column = items.blocks[block, at // _TILE * _TILE * len(lanes) + at % _TILE :]
             for step in range(len(lanes)):
