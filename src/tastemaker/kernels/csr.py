@@ -26,6 +26,9 @@ class Csr(NamedTuple):
     def from_padded(cls, indices: Array, values: Array, n_columns: int) -> "Csr":
         """From rows of equal length in which an index of -1 means nothing."""
         real = indices >= 0
+        if real.all():
+            starts = np.arange(len(indices) + 1) * indices.shape[1]
+            return cls(starts, indices.ravel(), values.ravel(), (len(indices), n_columns))
         return cls(starts_of(real.sum(axis=1)), indices[real], values[real], (len(indices), n_columns))
 
     @classmethod
@@ -71,6 +74,9 @@ class Csr(NamedTuple):
         lengths = self.indptr[rows + 1] - self.indptr[rows]
         starts = starts_of(lengths)
         return starts, np.repeat(self.indptr[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+
+    def entries_in(self, rows: slice) -> slice:
+        return slice(self.indptr[rows.start], self.indptr[rows.stop])
 
     def span(self, rows: slice) -> "Csr":
         """Consecutive rows, without copying their entries."""

@@ -2,6 +2,7 @@
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.types import containers
 
 from tastemaker.arrays import Array, Floats
 from tastemaker.kernels import llvm
@@ -15,6 +16,7 @@ PANEL = 2 * LANES
 """Widths are multiples of this."""
 
 _TILE = LANES // 2
+_SUMS = containers.UniTuple(VECTOR, 2 * _TILE)  # type: ignore[no-untyped-call]
 _BLOCK = 64
 _LINE = CACHE_LINE // 4
 
@@ -84,7 +86,7 @@ def _prefetch_tile(matrix: Array, first: int, panel: int) -> None:
             prefetch(matrix, row * matrix.shape[1] + at)
 
 
-@emits(types.UniTuple(VECTOR, 2 * _TILE), ARRAY, types.int64, types.int64, ARRAY, types.int64, types.int64)
+@emits(_SUMS, ARRAY, types.int64, types.int64, ARRAY, types.int64, types.int64)
 def _tile(
     builder: Builder,
     left: Value,

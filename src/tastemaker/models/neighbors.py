@@ -7,6 +7,7 @@ import numpy as np
 
 from tastemaker.arrays import Array, Mask
 from tastemaker.errors import UserError
+from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.selection import Ranked
 from tastemaker.kernels.sparse_top_n import pack_rows, sparse_top_n
@@ -19,18 +20,25 @@ def nearest_neighbors(matrix: Any, k: int = 50) -> Any:
     if k < 1:
         raise UserError(f"k must be at least 1, and is {k}.")
     rows = unit_rows(checked_csr(matrix))
-    table = neighbor_table(rows, rows.transposed(), k).to_scipy()
-    table.sort_indices()
-    return table
+    indices, cosines = _nearest(rows, rows.transposed(), k)
+
+    def by_column(span: slice) -> None:
+        pairs = indices[span].astype(np.uint64) << 32 | cosines[span].view(np.uint32)
+        pairs.sort(axis=1)
+        indices[span], cosines[span].view(np.uint32)[:] = pairs >> 32, pairs
+
+    pool.run(by_column, pool.even_spans(len(indices), 2**16 // k + 1))
+    return Csr.from_padded(indices, cosines, len(indices)).to_scipy()
 
 
 def neighbor_table(left: Csr, right: Csr, k: int) -> Csr:
     """The `k` largest entries off the diagonal in each row of `left @ right`, best first."""
+    return Csr.from_padded(*_nearest(left, right, k), left.shape[0])
+
+
+def _nearest(left: Csr, right: Csr, k: int) -> Ranked:
     size = left.shape[0]
-    ranked = sparse_top_n(
-        left, pack_rows(right), min(k, size), Csr.identity(size), title="Finding neighbours"
-    )
-    return Csr.from_padded(*ranked, size)
+    return sparse_top_n(left, pack_rows(right), min(k, size), Csr.identity(size), title="Finding neighbours")
 
 
 def row_norms(matrix: Csr) -> Array:
@@ -38,7 +46,14 @@ def row_norms(matrix: Csr) -> Array:
 
 
 def unit_rows(matrix: Csr) -> Csr:
-    return matrix.with_data(matrix.data * matrix.per_entry(reciprocal(row_norms(matrix))))
+    data = np.empty(len(matrix.data), np.float32)
+
+    def scale(rows: slice) -> None:
+        own, entries = matrix.span(rows), matrix.entries_in(rows)
+        data[entries] = own.data * own.per_entry(reciprocal(row_norms(own)))
+
+    pool.run(scale, pool.weighted_spans(matrix.indptr, 2**17))
+    return matrix.with_data(data)
 
 
 def reciprocal(values: Array) -> Array:

@@ -4,15 +4,18 @@ from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from tastemaker.arrays import Array
 from tastemaker.kernels.csr import Csr
+from tastemaker.models.approximate import SAMPLE, ApproximateSearch, strongest_first
 from tastemaker.models.base import Reasons
 from tastemaker.models.likes import Likes, Shape, Training
 from tastemaker.models.neighbors import neighbor_table, themselves, unit_rows
 from tastemaker.models.product import Ladders, ProductModel
 from tastemaker.models.scorers import Scorer, SparseScorer
+
+_MOST_EXACT_PRODUCTS = 1e11
 
 
 class UserKNN(ProductModel):
@@ -25,12 +28,24 @@ class UserKNN(ProductModel):
     """Items that each voter votes for."""
     weighted: bool = True
     """A vote counts as much as the voter's similarity. False gives one voter one vote."""
+    approximate: bool | None = None
+    """Whether the search for voters may miss some. Default: only where an exact one would take minutes."""
+    neighbor_recall: float = Field(0.9, gt=0, le=1)
+    """The share of the true voters that an approximate search must find."""
 
     def ladders(self, shape: Shape) -> Ladders:
         return {"voters": (10, 25, 50, 100, 200, 400), "votes": (10, 50, 1000)}
 
     def cost(self, shape: Shape) -> float:
         return 3 * super().cost(shape) + shape.user_links * 2e-9 + shape.users * 2e-5
+
+    def caveats(self) -> list[str]:
+        if "recall" not in self.learned:
+            return []
+        return [
+            f"The search for voters was approximate. On a sample of up to {SAMPLE:,} users, its neighbour "
+            f"recall was {self.learned['recall'][0]:.3f}. For an exact search, set model.approximate = false."
+        ]
 
     def queries(self, likes: Likes) -> Csr:
         if likes.unchanged and likes.users is not None:
@@ -49,8 +64,16 @@ class UserKNN(ProductModel):
     def _fit(self, values: Csr, training: Training) -> None:
         users = unit_rows(values)
         audiences = users.transposed()
+        too_many = Shape.of(training.likes).user_links > _MOST_EXACT_PRODUCTS
+        if too_many if self.approximate is None else self.approximate:
+            audiences = strongest_first(audiences)
+            search = ApproximateSearch(users, audiences, min(self.voters, users.shape[0]))
+            voters, recall = search.table(self.neighbor_recall)
+            self.learned["recall"] = np.array([recall])
+        else:
+            voters = neighbor_table(users, audiences, self.voters)
         self.learned.put_csr("audiences", audiences)
-        self.learned.put_csr("voters", neighbor_table(users, audiences, self.voters))
+        self.learned.put_csr("voters", voters)
         self.learned.put_csr("ballots", self._ballots(values))
 
     def _ballots(self, values: Csr) -> Csr:
