@@ -16,7 +16,7 @@ PANEL = 2 * LANES
 """Widths are multiples of this."""
 
 _TILE = LANES // 2
-_SUMS = containers.UniTuple(VECTOR, 2 * _TILE)  # type: ignore[no-untyped-call]
+_SUMS = containers.UniTuple(VECTOR, 2 * _TILE)
 _BLOCK = 64
 _LINE = CACHE_LINE // 4
 
