@@ -41,7 +41,11 @@ def lists_from(events):
     votes = (votes - votes.multiply(as_matrix(pairs.filter("bought"), shape).sign())).tocoo()
     lists = best_of_each(pl.DataFrame({"user": votes.row, "item": votes.col, "score": votes.data}), 100)
     return pl.DataFrame(
-        {"user_id": users.gather(lists["user"]), "item_id": items.gather(lists["item"]), "score": lists["score"]}
+        {
+            "user_id": users.gather(lists["user"]),
+            "item_id": items.gather(lists["item"]),
+            "score": lists["score"],
+        }
     )
 
 
@@ -52,7 +56,9 @@ def publish(lists, url):
     arrays = lists.with_columns(entry=entry).group_by("user_id").agg(pl.len(), pl.col("entry").str.join())
     pipeline = redis.from_url(url).pipeline(transaction=False)
     for part in arrays.iter_slices(1000):
-        pipeline.mset({f"script:{user}": f"a:{size}:{{{entries}}}" for user, size, entries in part.iter_rows()})
+        pipeline.mset(
+            {f"script:{user}": f"a:{size}:{{{entries}}}" for user, size, entries in part.iter_rows()}
+        )
     pipeline.execute()
 
 

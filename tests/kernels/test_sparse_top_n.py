@@ -5,6 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import tastemaker as tm
+from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.sparse_top_n import pack_rows, sparse_pairs, sparse_top_n
 from tests.kernels.test_dense_top_n import brute_force
 
@@ -57,3 +58,11 @@ def test_a_twin_is_found_in_bounded_memory_when_everyone_shares_an_item():
     assert neighbours[0, users - 1] == pytest.approx(1)
     assert neighbours[users - 1, 0] == pytest.approx(1)
     assert peak < 100e6
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (1, 1), (40, 70_000), (30_000, 900)])
+def test_transposing_equals_scipy(shape):
+    matrix = sp.random_array(shape, density=0.02, format="csr", rng=0, dtype=np.float32)
+    found, expected = Csr.of(matrix).transposed(), Csr.of(matrix.T.tocsr())
+    for own, other in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(own, other)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tastemaker.arrays import Array, Mask
 from tastemaker.kernels import pool
+from tastemaker.kernels.transpose import transpose
 
 
 class Csr(NamedTuple):
@@ -96,8 +97,11 @@ class Csr(NamedTuple):
 
     def beside(self, other: "Csr") -> "Csr":
         """Each row's entries, followed by those of the same row of `other`."""
-        at = other.per_entry(self.indptr[1:])
-        indices, data = np.insert(self.indices, at, other.indices), np.insert(self.data, at, other.data)
+        runs = np.column_stack([self.lengths, other.lengths]).ravel()
+        own = np.repeat(np.tile([True, False], self.shape[0]), runs)
+        indices, data = np.empty(len(own), self.indices.dtype), np.empty(len(own), self.data.dtype)
+        indices[own], data[own] = self.indices, self.data
+        indices[~own], data[~own] = other.indices, other.data
         return Csr(self.indptr + other.indptr, indices, data, self.shape)
 
     def to_scipy(self) -> Any:
@@ -108,7 +112,7 @@ class Csr(NamedTuple):
         return csr_array((self.data, self.indices, narrow), shape=self.shape)
 
     def transposed(self) -> "Csr":
-        return Csr.of(self.to_scipy().T.tocsr())
+        return Csr(*transpose(*self[:3], self.shape[1]), self.shape[::-1])
 
 
 def starts_of(lengths: Array) -> Array:

@@ -46,6 +46,9 @@ def write_behind(write: Callable[[T], object], parts: Iterable[T]) -> None:
 
 
 def without_owners(batches: Iterable[pa.RecordBatch], owners: Sequence[Id]) -> Iterator[pa.RecordBatch]:
+    if not owners:
+        yield from batches
+        return
     import pyarrow.compute as pc
 
     @cache
@@ -54,7 +57,7 @@ def without_owners(batches: Iterable[pa.RecordBatch], owners: Sequence[Id]) -> I
 
     for batch in batches:
         column = batch.column(0)
-        yield batch.filter(pc.invert(pc.is_in(column, ids(column.type)))) if owners else batch
+        yield batch.filter(pc.invert(pc.is_in(column, ids(column.type))))
 
 
 def id_array(ids: Sequence[Id], kind: pa.DataType) -> pa.Array:

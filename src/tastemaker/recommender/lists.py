@@ -42,12 +42,14 @@ class Lists(NamedTuple):
         return np.count_nonzero(self.indices >= 0, axis=1)  # type: ignore[no-any-return]
 
     def extend(self, rows: Array, more: "Lists") -> None:
-        """Fill the free places of some rows from `more`, which has a row for each."""
+        """Fill the free places of some rows, given in rising order, from `more`, which has a row for each."""
         n = self.indices.shape[1]
         taken = np.count_nonzero(self.indices[rows] >= 0, axis=1)[:, None]
-        row, place = np.nonzero((more.indices >= 0) & (np.arange(more.indices.shape[1]) < n - taken))
+        wanted = (more.indices >= 0) & (np.arange(more.indices.shape[1]) < n - taken)
+        free = np.zeros(self.indices.shape, np.bool_)
+        free[rows] = (np.arange(n) >= taken) & (np.arange(n) < taken + wanted.sum(axis=1, keepdims=True))
         for own, other in zip(self, more, strict=True):
-            own[rows[row], taken[row, 0] + place] = other[row, place]
+            own[free] = other[wanted]
 
     def reordered(self, order: Array) -> "Lists":
         return Lists._make(np.take_along_axis(part, order, axis=1) for part in self)
