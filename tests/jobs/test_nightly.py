@@ -93,6 +93,24 @@ def test_dated_events_do_not_age_a_source_without_times(shop):
     assert Recommender.load(shop.model).data.as_of is None
 
 
+def test_dated_events_do_not_age_such_a_source_in_a_first_model(tmp_path):
+    shop = Shop.create(tmp_path)
+    with closing(state_of(shop.settings())) as state:
+        state.append(
+            [Event(user_id=user, item_id=51 + user % 50, action="view") for user in range(1000, 1300)]
+        )
+    shop.train(source__time=False)
+    assert totals(shop, 1000) == [1]
+    assert {entry.item_id for entry in Recommender.load(shop.model).fallback(2)} == {1, 101}
+
+
+def test_logged_times_count_as_soon_as_the_source_has_times(shop):
+    shop.train(source__time=False)
+    post(shop, 1000, 5)
+    shop.train()
+    assert Recommender.load(shop.model).data.as_of == pytest.approx(time.time(), abs=600)
+
+
 def test_the_state_is_trimmed_only_below_the_oldest_version_kept(shop):
     post(shop, "a", 5)
     with closing(state_of(shop.settings())) as state:

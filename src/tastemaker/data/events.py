@@ -20,7 +20,7 @@ from tastemaker.data.pairs import judged, tally
 from tastemaker.data.reasons import Reason
 from tastemaker.data.recipe import DAY, Recipe
 from tastemaker.data.rejects import account_for_rows, nothing_liked
-from tastemaker.data.settings import CatalogSource, Scoring, Source
+from tastemaker.data.settings import CatalogSource, LoggedSource, Scoring, Source
 from tastemaker.data.sources import open_known_users, open_table
 from tastemaker.data.window import chosen_end, newest_of, newest_time
 from tastemaker.data.workspace import Workspace, literals, open_workspace
@@ -96,13 +96,11 @@ class Events:
     def interactions(self) -> Interactions:
         space, scoring = self.space, self.recipe.scoring
         with stage("Reading events"):
-            needs_end = scoring.window_days or scoring.half_life_days or scoring.as_of
-            as_of = self.as_of if needs_end else None
-            # What must stay hidden is looked for in all of history.
-            since = None if scoring.hide_seen else self.recipe.window_start(as_of)
+            as_of = self.as_of if scoring.needs_times else None
+            since = self.recipe.reading_start(as_of)
             events, listed = self.rows(since), self.catalog.table if self.catalog else None
             counted = tally(space, judged(events, self.recipe, as_of, {}), listed)
-            newest = as_of if needs_end else newest_of(counted.histories.last_seen)
+            newest = as_of if scoring.needs_times else newest_of(counted.histories.last_seen)
             if rare := rare_events(space, counted, scoring):
                 del counted  # Two matrices need not fit in memory.
                 counted = tally(space, judged(events, self.recipe, as_of, rare), listed)
@@ -173,15 +171,13 @@ def open_events(
         if is_matrix(sources[0]) and not scoring.score:
             scoring = scoring.model_copy(update={"score": "score"})
         recipe = Recipe.parse(space.connection, scoring)
-        feeds = [
-            Feed(
-                open_table(space, source, frames.get(at)),
-                source,
-                recipe,
-                open_known_users(space, source),
-            )
-            for at, source in enumerate(sources)
-        ]
+        feeds: list[Feed] = []
+        for at, source in enumerate(sources):
+            undated = feeds and not scoring.needs_times and not any(feed.time for feed in feeds)
+            if undated and isinstance(source, LoggedSource):  # A few dates would make the rest look ancient.
+                source = source.model_copy(update={"time": False})
+            table = open_table(space, source, frames.get(at))
+            feeds.append(Feed(table, source, recipe, open_known_users(space, source)))
         check_recipe(feeds, recipe)
         catalog = catalog or CatalogSource()
         integer_users = all_integers([feed.user for feed in feeds])

@@ -161,8 +161,7 @@ class Feed:
         ]
 
     def _reason(self, admission: Admission) -> str:
-        scoring, table = self.recipe.scoring, self.table
-        needs_time = self.time and (scoring.window_days or scoring.half_life_days or scoring.as_of)
+        table, needs_time = self.table, self.time and self.recipe.scoring.needs_times
         blank = Reason.BROKEN_LINE if table.blank_is_broken else Reason.BLANK
         header = f"user_id = {literal(self.user.name)} AND item_id = {literal(self.item.name)}"
         has_time = f"trim(CAST(raw_time AS VARCHAR)) NOT IN ({literals(BLANKS)})"

@@ -117,6 +117,10 @@ class Recipe:
         days = self.scoring.window_days
         return None if days is None or as_of is None else as_of - round(days * DAY) + 1
 
+    def reading_start(self, as_of: int | None) -> int | None:
+        """The first second that must be read. What must stay hidden is looked for in all of history."""
+        return None if self.scoring.hide_seen else self.window_start(as_of)
+
     def decayed(self, score: str, as_of: int | None) -> str:
         if self.scoring.half_life_days is None or as_of is None:
             return score

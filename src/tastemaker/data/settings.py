@@ -88,6 +88,10 @@ class Source(Location):
     """The run stops if a greater share of the rows is unreadable."""
 
 
+class LoggedSource(Source):
+    """Events from Tastemaker's own log, listed after the user's sources. They have times only if those do."""
+
+
 class CatalogSource(Location):
     """The items. With no `path`, titles and the like come from columns of the events."""
 
@@ -130,6 +134,10 @@ class Scoring(Section):
     """Learn nothing from users who like fewer items."""
     max_user_total: PositiveFloat | None = None
     """An account whose totals add up to more is scaled down to this."""
+
+    @property
+    def needs_times(self) -> bool:
+        return bool(self.window_days or self.half_life_days or self.as_of)
 
     @field_validator("as_of", mode="wrap")
     @classmethod

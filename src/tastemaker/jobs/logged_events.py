@@ -9,7 +9,7 @@ import duckdb
 from tastemaker.data.columns import named
 from tastemaker.data.live import LiveScorer
 from tastemaker.data.recipe import Recipe
-from tastemaker.data.settings import Scoring, Source
+from tastemaker.data.settings import LoggedSource, Scoring, Source
 from tastemaker.data.workspace import Workspace, first_line, literal, literals, open_workspace, quoted
 from tastemaker.eventlog.event import Row
 
@@ -17,14 +17,20 @@ EXPOSURE = "exposure"
 """The action of the server's own record that it gave a user a list."""
 
 _SERVED = f"action = '{EXPOSURE}' AND phase IS NOT NULL"
-_COLUMNS = {"user": "user_id", "item": "item_id", "action": "action", "event_id": "event_id"}
+_COLUMNS = {
+    "user": "user_id",
+    "item": "item_id",
+    "time": "timestamp",
+    "action": "action",
+    "event_id": "event_id",
+}
 
 
 @contextmanager
 def log_sources(
-    files: Sequence[Path], scoring: Scoring, warn: Callable[[str], None], *, timed: bool
+    files: Sequence[Path], scoring: Scoring, warn: Callable[[str], None]
 ) -> Iterator[list[Source]]:
-    """Exactly these files, whatever joins the log meanwhile. Without `timed`, their times are ignored."""
+    """Exactly these files, whatever joins the log meanwhile."""
     with open_workspace() as space:
         rows = f"read_parquet([{literals(files)}], hive_partitioning = false)"
         fields = _own_fields(space, rows, scoring)
@@ -32,8 +38,8 @@ def log_sources(
             paths = list(_copies(space, rows, fields, scoring, warn))
         else:
             paths = [_links(files, space.folder / "event-log")]
-        common = {"format": "parquet", "time": timed and "timestamp", "max_bad_share": 1, **_COLUMNS}
-        yield [Source.parse({"path": path, **common}) for path in paths]
+        common = {"format": "parquet", "max_bad_share": 1, **_COLUMNS}
+        yield [LoggedSource.parse({"path": path, **common}) for path in paths]
 
 
 def _links(files: Sequence[Path], folder: Path) -> Path:

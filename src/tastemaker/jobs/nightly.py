@@ -105,9 +105,7 @@ class _Run:
             # A source that is the log itself would count every event twice.
             others = [one for one in sources if Path(one.path or "").resolve() != self.log.folder.resolve()]
             if files and (settings.store.learn_from_log or others != sources):
-                # Beside a source without times, a few dated events would make all the rest look ancient.
-                timed = not others or current is None or current.data.as_of is not None
-                logged = log_sources(files, settings.scoring, self.warnings.append, timed=timed)
+                logged = log_sources(files, settings.scoring, self.warnings.append)
                 sources = others + stack.enter_context(logged)
             erased = sorted(self.snapshot.erased)
             notes = current.snapshot.notes if current and self.reuse_choice else None

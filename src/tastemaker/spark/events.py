@@ -72,10 +72,8 @@ class SparkEvents:
     def blocks(self) -> Blocks:
         scoring = self.reader.scoring
         with stage("Reading events"):
-            needs_end = scoring.window_days or scoring.half_life_days or scoring.as_of
-            reader = replace(self.reader, as_of=self.as_of if needs_end else None)
-            # What must stay hidden is looked for in all of history.
-            since = None if scoring.hide_seen else self.preview.recipe.window_start(reader.as_of)
+            reader = replace(self.reader, as_of=self.as_of if scoring.needs_times else None)
+            since = self.preview.recipe.reading_start(reader.as_of)
             rows, integer_users = self._by_user(self._rows(since, reader.as_of if scoring.as_of else None))
             if scoring.min_item_users > 1:
                 reader = replace(
@@ -84,9 +82,8 @@ class SparkEvents:
             pieces = kept(self._each(rows, reader, Reader.piece))
             census: Census = pieces.map(lambda piece: piece.census).treeReduce(add)
         with stage("Building the matrix"):
-            common = self._common(
-                census, reader.as_of if needs_end else newest_among(census.days), integer_users
-            )
+            as_of = reader.as_of if scoring.needs_times else newest_among(census.days)
+            common = self._common(census, as_of, integer_users)
             blocks = Blocks.of(pieces, common, scoring, self.settings)
             discard(pieces)
         if not blocks.pairs:
