@@ -5,11 +5,16 @@ import resource
 import time
 import zlib
 from contextlib import contextmanager
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 
+import tastemaker as tm
+from benchmarks.kernels import faiss_top_n, implicit_top_n
+from benchmarks.peers import best_of, restart_with_best_blas
 from tastemaker import progress
 from tastemaker.cli.console import print_table
 from tastemaker.data.simulate.logs import live_events, write_days
@@ -17,9 +22,11 @@ from tastemaker.data.simulate.world import World
 from tastemaker.jobs.train import train_recommender
 from tastemaker.publish.files import write_lists
 from tastemaker.recommender.audience import Audience
+from tastemaker.resources import thread_count
 from tastemaker.settings import compose_settings
 
 N = 500
+SAMPLE = 20_000
 
 
 class Stages(list):
@@ -58,22 +65,41 @@ def held_out_recall(recommender, world):
     ]
 
 
+def compare_on_a_sample(recommender, rng):
+    """Users a second through each library's public call, with our own rate on Gaussian factors."""
+    model = recommender.model
+    users = model.user_factors[rng.choice(len(model.user_factors), SAMPLE, replace=False)]
+    items = model.item_factors * model.learned["item_weights"][:, None]
+    noise = [rng.standard_normal(side.shape, np.float32) for side in (users, items)]
+    nothing = sp.csr_matrix((len(users), len(items)), dtype=np.float32)
+    runs = {
+        "ours": partial(tm.top_n, users, items, N),
+        "implicit, one BLAS thread": partial(implicit_top_n, users, items, N, nothing, 1),
+        "implicit": partial(implicit_top_n, users, items, N, nothing, thread_count()),
+        "faiss flat": partial(faiss_top_n, users, items, N, nothing),
+        "ours, on Gaussian factors": partial(tm.top_n, *noise, N),
+    }
+    rates = [(name, round(SAMPLE / best_of(1, run)[0])) for name, run in runs.items()]
+    print_table([f"top-{N} of {SAMPLE:,} users", "users a second"], rates)
+
+
 def main():
+    restart_with_best_blas()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the events are kept, and reused if they are there")
+    parser.add_argument("--model", choices=["als", "user-knn"], default="als")
     parser.add_argument("--users", type=int, default=10_000_000)
     parser.add_argument("--items", type=int, default=300_000)
     parser.add_argument("--events", type=int, default=250_000_000)
     parser.add_argument("--memory", default="4GB")
-    parser.add_argument("--simulate-only", action="store_true")
     options = parser.parse_args()
     world, events, stages = World(options.users, options.items), options.folder / "events", Stages()
     if not events.exists():
         write_days(live_events(world, options.events, impressions=False), events)
-    if options.simulate_only:
-        return
     preset = Path(str(files("tastemaker") / "presets/live.toml"))
     settings = compose_settings(preset, {"source.path": events, "resources.memory": options.memory})
+    if options.model != "als":
+        settings = settings.model_copy(update={"model": {"name": options.model}})
     with stages("Events to all lists"):
         with progress.shown_on(stages):
             recommender = train_recommender(settings)
@@ -82,20 +108,18 @@ def main():
             for batch in recommender.recommend_all(N):
                 checksum = zlib.crc32(np.from_dlpack(batch["item_id"]).sum().tobytes(), checksum)
     data, rng = recommender.data, np.random.default_rng(0)
-    with stages("Lists of a tenth of the users, to compact Parquet"):
-        tenth = recommender.recommend_all(N, users=np.arange(0, len(data.users), 10))
-        write_lists(tenth, options.folder / "lists.parquet", compact=True)
-    spared = check_against_brute_force(recommender, rng.choice(len(data.users), 1000, replace=False))
-    print_table(["stage", "seconds", "peak GB so far"], stages)
     print(f"{data.rows.read:,} events, {len(data.users):,} users, {len(data.histories.items):,} pairs")
-    print(
-        f"Checksum {checksum}. 1,000 users equal brute force. {spared:.1%} of the scores are pruned by norm."
-    )
-    print(
-        "Held-out recall@500: {:.3f}, against {:.3f} for popular.".format(
-            *held_out_recall(recommender, world)
-        )
-    )
+    print(f"Checksum {checksum}.", *recommender.model.caveats())
+    own, popular = held_out_recall(recommender, world)
+    print(f"Held-out recall@{N}: {own:.3f}, against {popular:.3f} for popular.")
+    if options.model == "als":
+        with stages("Lists of a tenth of the users, to compact Parquet"):
+            tenth = recommender.recommend_all(N, users=np.arange(0, len(data.users), 10))
+            write_lists(tenth, options.folder / "lists.parquet", compact=True)
+        spared = check_against_brute_force(recommender, rng.choice(len(data.users), 1000, replace=False))
+        print(f"1,000 users equal brute force. {spared:.1%} of the scores are pruned by norm.")
+        compare_on_a_sample(recommender, rng)
+    print_table(["stage", "seconds", "peak GB so far"], stages)
 
 
 if __name__ == "__main__":

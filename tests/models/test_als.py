@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 import tastemaker as tm
+from tastemaker.models import alternation
 
 RNG = np.random.default_rng(0)
 TASTES = RNG.random((150, 4)) ** 4 @ RNG.random((4, 90)) ** 4
@@ -114,3 +115,14 @@ def test_refuses_values_that_it_cannot_fit(matrix, message):
 def test_an_unfitted_model_says_so():
     with pytest.raises(tm.UserError, match="not fitted"):
         _ = tm.ALS().user_factors
+
+
+@pytest.mark.parametrize("implicit", [True, False])
+def test_halving_the_fixed_side_barely_changes_the_fit(implicit, monkeypatch):
+    matrix = sp.random_array((900, 700), density=0.05, format="csr", rng=0)
+    whole = tm.ALS(factors=20, iterations=6, implicit=implicit).fit(matrix)
+    monkeypatch.setattr(alternation, "_HALVED_FROM", 0)
+    halved = whole.unfitted().fit(matrix)
+    exact, rough = (model.user_factors @ model.item_factors.T for model in (whole, halved))
+    assert 0 < np.linalg.norm(exact - rough) < 0.02 * np.linalg.norm(exact)
+    assert halved.losses == pytest.approx(whole.losses, rel=1e-3)
