@@ -1,8 +1,9 @@
 """Mistakes that the user can fix, as opposed to bugs."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 
 class UserError(ValueError):
@@ -26,3 +27,10 @@ def needs_extra(extra: str) -> Iterator[None]:
             f"This needs the '{extra}' extra ({error.name} is missing). "
             f"In Tastemaker's folder, run: pip install '.[{extra}]'"
         ) from error
+
+
+def problem_text(problem: Mapping[str, Any], table: str = "") -> str:
+    """One of pydantic's errors, named by its dotted key under `table`."""
+    key = ".".join(str(part) for part in (table, *problem["loc"]) if part != "")
+    message: str = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from tastemaker.errors import UserError, did_you_mean
+from tastemaker.errors import UserError, did_you_mean, problem_text
 
 
 class Section(BaseModel):
@@ -28,9 +28,4 @@ class Section(BaseModel):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            problems = []
-            for problem in error.errors():
-                key = ".".join(str(part) for part in (table, *problem["loc"]) if part != "")
-                message = problem["msg"].removeprefix("Value error, ")
-                problems.append(f"{key}: {message}" if key else message)
-            raise UserError("\n".join(problems)) from None
+            raise UserError("\n".join(problem_text(problem, table) for problem in error.errors())) from None

@@ -6,13 +6,13 @@ each source was read. They are then moved into place, by the next writer if this
 
 import fcntl
 import json
-import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tastemaker.disk import locked, replace_file, sync
 from tastemaker.errors import UserError
 
 FORMAT_VERSION = 1
@@ -52,16 +52,9 @@ class Journal:
             )
         return Manifest(**stored)
 
-    @contextmanager
-    def lock(self, name: str, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
-        """Holds between threads as well as processes, and ends with its holder."""
+    def lock(self, name: str, mode: int = fcntl.LOCK_EX) -> AbstractContextManager[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / f"_{name}.lock").open("a+b") as file:
-            fcntl.flock(file, mode)
-            try:
-                yield
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough if a fork shares the file.
+        return locked(self.folder / f"_{name}.lock", mode)
 
     @contextmanager
     def writing(self) -> Iterator[Manifest]:
@@ -97,7 +90,7 @@ class Journal:
             manifest.moves.append((str(staged.relative_to(self.folder)), f"day={path.stem}/{name}.parquet"))
         if add:
             sync(add[0].parent)
-        replace(self._path, json.dumps(vars(manifest)).encode())
+        replace_file(self._path, json.dumps(vars(manifest)).encode())
         self._apply(manifest)
 
     def _unmoved(self, manifest: Manifest) -> list[tuple[str, str]]:
@@ -114,21 +107,4 @@ class Journal:
             with suppress(FileNotFoundError):
                 (self.folder / name).unlink()
                 changed.add((self.folder / name).parent)
-        for folder in changed:
-            sync(folder)
-
-
-def replace(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_bytes(content)
-    sync(draft)
-    draft.replace(path)
-    sync(path.parent)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        sync(*changed)

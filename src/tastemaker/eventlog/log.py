@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
-from tastemaker.eventlog.journal import Journal, replace
+from tastemaker.disk import replace_file
+from tastemaker.eventlog.journal import Journal
 from tastemaker.eventlog.settings import EventLogSettings
 
 
@@ -64,7 +65,7 @@ class EventLog:
         """
         with self.journal.writing():
             everyone = dict.fromkeys([*self.erased(), *user_ids])
-            replace(self._erased, json.dumps(list(everyone)).encode())
+            replace_file(self._erased, json.dumps(list(everyone)).encode())
         if wait:
             with self.journal.lock("readers"):
                 self._purge()

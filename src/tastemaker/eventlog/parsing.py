@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
+from tastemaker.errors import problem_text
 from tastemaker.eventlog.event import MAX_AHEAD, SCHEMA, Event, Row, now, to_table
 from tastemaker.eventlog.rewriting import connect
 from tastemaker.eventlog.screening import NGINX_LINE, query
@@ -97,10 +98,7 @@ def _validate(text: str | None, received: int, default_id: str | None) -> Row:
 def _reason(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
-    return "; ".join(
-        ": ".join([*map(str, problem["loc"]), problem["msg"].removeprefix("Value error, ")])
-        for problem in error.errors()
-    )
+    return "; ".join(map(problem_text, error.errors()))
 
 
 def _stamped(events: pa.Table, sent: Callable[[int], int]) -> pa.Table:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from tastemaker.disk import replace_file, sync
 from tastemaker.eventlog.event import DAY, now
-from tastemaker.eventlog.journal import Manifest, replace, sync
+from tastemaker.eventlog.journal import Manifest
 
 if TYPE_CHECKING:
     from tastemaker.eventlog.log import EventLog
@@ -85,7 +86,7 @@ class Writer:
             lines = self._log.dead_letters.read_bytes().splitlines(keepends=True)
             whole = (line for line in lines if line.endswith(b"\n"))
             kept = b"".join(line for line in whole if not named.search(json.loads(line)["message"]))
-            replace(self._log.dead_letters, kept)
+            replace_file(self._log.dead_letters, kept)
             self._manifest.positions[_DEAD_LETTERS] = len(kept)
         self._log.journal.commit(self._manifest)
 

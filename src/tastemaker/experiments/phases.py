@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tastemaker.disk import locked, replace_file
 from tastemaker.errors import UserError
-from tastemaker.eventlog import journal
 from tastemaker.experiments.assignment import Assignment
 from tastemaker.experiments.settings import Experiment
 
@@ -104,13 +104,11 @@ def _end_last(phases: list[Phase], now: float) -> None:
 
 @contextmanager
 def _editing(folder: Path) -> Iterator[list[Phase]]:
-    from filelock import FileLock
-
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / f".{_FILE}.lock"):
+    with locked(folder / f".{_FILE}.lock"):
         before = read_phases(folder)
         phases = list(before)
         yield phases
         if phases != before:
             stored = {"format": FORMAT, "phases": [asdict(phase) for phase in phases]}
-            journal.replace(folder / _FILE, json.dumps(stored).encode())
+            replace_file(folder / _FILE, json.dumps(stored).encode())

@@ -1,6 +1,5 @@
 """Lists to Parquet, CSV and JSON Lines files."""
 
-import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from tastemaker.disk import sync
 from tastemaker.errors import UserError
 from tastemaker.publish.batches import list_bounds, pieces, write_behind
 
@@ -54,8 +54,7 @@ def replacing(path: Path) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
+        sync(draft)
         draft.replace(target)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror or error}") from error

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
-from tastemaker.errors import UserError
+from tastemaker.errors import UserError, problem_text
 from tastemaker.server import operations, routes
 from tastemaker.server.access import Access
 from tastemaker.server.dashboard import page
@@ -55,10 +55,7 @@ def create_app(read_settings: Callable[[], Settings]) -> Gate:
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-    problems = (
-        f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}"
-        for problem in error.errors()[:_PROBLEMS_SHOWN]
-    )
+    problems = map(problem_text, error.errors()[:_PROBLEMS_SHOWN])
     return JSONResponse({"detail": "\n".join(problems)}, 422)
 
 

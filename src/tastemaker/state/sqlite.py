@@ -1,14 +1,14 @@
 """State in one SQLite file, shared by the processes of one host."""
 
-import fcntl
 import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
+from tastemaker.disk import locked
 from tastemaker.eventlog.event import now
 from tastemaker.state.backend import FORMAT_VERSION, Entry, Receipt, StateUnavailable, check_format
 
@@ -123,15 +123,9 @@ class SqliteBackend:
         except (sqlite3.DatabaseError, OSError) as error:
             raise StateUnavailable(f"Cannot write the state in {self._path}: {error}.") from error
 
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self) -> AbstractContextManager[None]:
         """Writers queue here, as SQLite's own sleep-and-retry starves some of them under load."""
-        with Path(f"{self._path}-lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            try:
-                yield
-            finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)
+        return locked(Path(f"{self._path}-lock"))
 
     def _db(self) -> sqlite3.Connection:
         """A connection must not cross a fork, and a reader should not wait for another thread's write."""

@@ -4,7 +4,6 @@ A version appears by one rename and becomes current by another, so a crash or a 
 the previous one serving. The lock is the kernel's, and ends with its process.
 """
 
-import os
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tastemaker.disk import locked, replace_file, sync
 from tastemaker.errors import UserError
 
 _VERSION = re.compile(r"(\d{6,})-\d{8}T\d{6}Z")
@@ -56,11 +56,11 @@ class ModelFolder:
             draft.mkdir(parents=True)
             try:
                 write(draft)
-                _sync(*draft.rglob("*"), draft)
+                sync(*draft.rglob("*"), draft)
                 draft.rename(draft.with_name(version))
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
-            _sync(draft.parent)
+            sync(draft.parent)
             self._point_to(version)
             # After a rollback, the version that was serving is worth more than the newer ones.
             others = sorted(versions, key=lambda name: (name == previous, name), reverse=True)
@@ -73,28 +73,13 @@ class ModelFolder:
             self._point_to(self.path_of(version).name)
 
     def _point_to(self, version: str) -> None:
-        draft = self.path / ".current"
-        draft.write_text(f"{version}\n")
-        _sync(draft)
-        draft.replace(self.path / "current")
-        _sync(self.path)
+        replace_file(self.path / "current", f"{version}\n".encode())
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        from filelock import FileLock
-
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.path / ".lock"):
+            with locked(self.path / ".lock"):
                 yield
         except OSError as error:
             raise UserError(f"Cannot write to {self.path}: {error.strerror or error}.") from error
-
-
-def _sync(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
