@@ -14,7 +14,7 @@ from tastemaker.data.settings import CatalogSource
 from tastemaker.data.sources import open_table
 from tastemaker.data.table import Field, Table
 from tastemaker.data.times import as_time
-from tastemaker.data.values import as_id, as_number, as_text, as_truth
+from tastemaker.data.values import as_id, as_number, as_text, as_truth, as_written
 from tastemaker.data.workspace import Workspace, literal, literals, quoted
 from tastemaker.errors import UserError
 
@@ -59,7 +59,7 @@ def open_catalog(
     columns = {role: _read(table, role, field) for role, field in described.items()}
     for field in table.fields.values():
         if field != item and field not in described.values() and field.name.lower() not in ("id", *ROLES):
-            columns[field.name] = as_text(table, field) if field.type.id == "varchar" else field.sql
+            columns[field.name] = as_written(table, field)
     selected = "".join(f", {sql} AS {quoted(name)}" for name, sql in columns.items())
     rows = f"SELECT {as_id(table, item, integer=integer)} AS id{selected} FROM ({table.rows()})"
     # Of an item's several rows, such as its sizes, one that is available wins; then any, but always the same.

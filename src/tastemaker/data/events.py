@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-import duckdb
 import numpy as np
 
 from tastemaker.data.catalog import Catalog, catalog_in_events, open_catalog
-from tastemaker.data.feed import LAST_SECOND, Admission, Feed, all_integers, check_recipe
+from tastemaker.data.feed import Admission, Feed, all_integers, check_recipe
+from tastemaker.data.histories import LAST_SECOND
 from tastemaker.data.ids import Id
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.limits import fit_scaling, limit_accounts
@@ -41,10 +41,6 @@ class Events:
     stored: str | None = None
 
     @property
-    def connection(self) -> duckdb.DuckDBPyConnection:
-        return self.space.connection
-
-    @property
     def has_times(self) -> bool:
         return any(feed.time for feed in self.feeds)
 
@@ -65,10 +61,6 @@ class Events:
         return (
             f"SELECT user_id, item_id, time, action, score, hides FROM ({self.rows()}) WHERE dropped IS NULL"
         )
-
-    @property
-    def relation(self) -> duckdb.DuckDBPyRelation:
-        return self.connection.sql(self.sql)
 
     def where(self, condition: str) -> Self:
         """Only the events that meet a SQL condition on the columns of `sql`, as if there were no others."""

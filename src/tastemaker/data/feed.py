@@ -10,16 +10,24 @@ import duckdb
 
 from tastemaker.data.columns import missing_column, named
 from tastemaker.data.expressions import field_name
+from tastemaker.data.histories import LAST_SECOND
 from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import LARGEST_SCORE, Recipe, action_name, action_sql
 from tastemaker.data.settings import CatalogSource, Source
 from tastemaker.data.table import Field, Table
 from tastemaker.data.times import as_time, find_time
-from tastemaker.data.values import BLANKS, INTEGERS, as_id, as_number, as_text, lost_digits
+from tastemaker.data.values import (
+    BLANKS,
+    INTEGERS,
+    as_id,
+    as_number,
+    as_text,
+    as_written,
+    is_unreadable,
+    lost_digits,
+)
 from tastemaker.data.workspace import first_line, literal, literals, quoted
 from tastemaker.errors import UserError, did_you_mean
-
-LAST_SECOND = 2**32 - 1
 
 
 @dataclass(frozen=True)
@@ -144,7 +152,7 @@ class Feed:
             return f"make_timestamp(({self._time}) * 1000000)", False
         if field.name in self.table.fields and (number := as_number(self.table, field)):
             return number, True
-        return as_text(self.table, field) if field.type.id == "varchar" else field.sql, False
+        return as_written(self.table, field), False
 
     def _raw_checks(self) -> list[str]:
         """Facts that need the cells as they were saved."""
@@ -152,7 +160,7 @@ class Feed:
         for column, field in self.named.items():
             value, is_number = self._fields[field_name(column)]
             if field and field.type.id == "varchar" and is_number:
-                bad_numbers.append(f"({value} IS NULL AND trim({field.sql}) NOT IN ({literals(BLANKS)}))")
+                bad_numbers.append(is_unreadable(field, value))
         imprecise = [test for field in (self.user, self.item) if (test := lost_digits(field))]
         return [
             f"{self.time.sql if self.time else 'NULL'} AS raw_time",

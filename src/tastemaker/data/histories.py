@@ -1,5 +1,6 @@
 """What each user did with each item."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,6 +10,10 @@ from numpy.typing import NDArray
 from tastemaker.arrays import Array, Floats, Indices, Mask
 
 PAIR_COLUMNS = ("items", "totals", "hidden", "last_seen", "counts")
+ARRAYS = ("starts", *PAIR_COLUMNS)
+LAST_SECOND = 2**32 - 1
+"""The latest time that `last_seen` can hold."""
+USERS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,25 @@ class Histories:
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in ARRAYS}
+
+    def owners(self) -> Indices:
+        """The user of each pair."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    def fans(self) -> Array:
+        """How many users like each item."""
+        fans = np.zeros(self.n_items, np.int64)
+        for block in self.blocks():
+            fans += np.bincount(block.items[block.totals > 0], minlength=self.n_items)
+        return fans
+
+    def blocks(self) -> Iterator[Self]:
+        """Views of consecutive users, few enough for NumPy's temporaries to stay small."""
+        for first in range(0, len(self), USERS_AT_ONCE):
+            yield self.take(slice(first, first + USERS_AT_ONCE))
 
     def take(self, users: slice | Array) -> Self:
         """Some users' rows. A slice copies no pairs."""

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array, Indices
+from tastemaker.data.arrow import as_arrow, numbers_in
 
 Id = int | str
 
@@ -35,10 +36,10 @@ class IdMap:
         if not self.is_integer:
             at = bisect_left(self.ids, text, key=lambda scalar: scalar.as_py())
             return at if at < len(self) and self.ids[at].as_py() == text else -1
-        if not _INTEGER.fullmatch(text) or not -(2**63) <= int(text) < 2**63:
+        if (whole := as_integer(text)) is None:
             return -1
-        at = int(self._integers.searchsorted(np.int64(text)))
-        return at if at < len(self) and self._integers[at] == int(text) else -1
+        at = int(self._integers.searchsorted(np.int64(whole)))
+        return at if at < len(self) and self._integers[at] == whole else -1
 
     def find_all(self, given: Sequence[Id] | pa.Array | pa.ChunkedArray) -> Indices:
         """The number of each id, or -1."""
@@ -71,19 +72,10 @@ class IdMap:
 
     @cached_property
     def _integers(self) -> Array:
-        return np.frombuffer(self.ids.buffers()[1], np.int64, len(self), self.ids.offset * 8)
+        return numbers_in(self.ids, np.int64)
 
 
-def as_arrow(numbers: Array) -> pa.Array:
-    """Like `pa.array`, which would import pandas to look at its argument."""
-    buffer = pa.py_buffer(np.ascontiguousarray(numbers))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
-
-
-def texts(values: Sequence[str]) -> pa.Array:
-    """A few strings as an Arrow array, likewise without pandas."""
-    encoded = [value.encode() for value in values]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(
-        pa.string(), len(values), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    )
+def as_integer(given: Id) -> int | None:
+    """The id as a column of integers would hold it. None for one such as "007" or "abc", which it cannot."""
+    text = str(given)
+    return int(text) if _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 
@@ -28,6 +29,9 @@ class RowCounts:
     @property
     def kept(self) -> int:
         return self.read - sum(self.dropped.values())
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"read": self.read, "kept": self.kept, "dropped": self.dropped}
 
 
 @dataclass(frozen=True)

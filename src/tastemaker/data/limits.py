@@ -9,14 +9,11 @@ from tastemaker.data.histories import Histories
 from tastemaker.data.scaling import Scaling
 from tastemaker.data.settings import Scoring
 
-USERS_AT_ONCE = 100_000
-
 
 def limit_accounts(histories: Histories, limit: float) -> None:
     """Scale down, in place, each user whose positive totals add up to more than `limit`."""
-    for first in range(0, len(histories), USERS_AT_ONCE):
-        block = histories.take(slice(first, first + USERS_AT_ONCE))
-        owners = np.repeat(np.arange(len(block)), np.diff(block.starts))
+    for block in histories.blocks():
+        owners = block.owners()
         sums = np.bincount(owners, np.maximum(block.totals, 0))
         block.totals[:] *= (limit / np.maximum(sums, limit))[owners]
 

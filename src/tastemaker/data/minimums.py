@@ -4,22 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array, Mask
-from tastemaker.data.histories import Histories
-from tastemaker.data.ids import as_arrow
-from tastemaker.data.limits import USERS_AT_ONCE
+from tastemaker.data.arrow import as_arrow
 from tastemaker.data.numbering import Numbering
 from tastemaker.data.pairs import Tally
 from tastemaker.data.reasons import Reason
 from tastemaker.data.settings import Scoring
 from tastemaker.data.workspace import Workspace
-from tastemaker.kernels.pool import even_spans
-
-
-def fans_of(histories: Histories) -> Array:
-    fans = np.zeros(histories.n_items, np.int64)
-    for block in map(histories.take, even_spans(len(histories), USERS_AT_ONCE)):
-        np.add.at(fans, block.items[block.totals > 0], 1)
-    return fans
 
 
 def rare_events(
@@ -32,13 +22,13 @@ def rare_events(
     if scoring.min_item_users == scoring.min_user_items == 1:
         return {}
     histories = counted.histories
-    blocks = {span.start: histories.take(span) for span in even_spans(len(histories), USERS_AT_ONCE)}
-    fans = fans_of(histories) if fans is None else fans
+    fans = histories.fans() if fans is None else fans
     rare_items = (fans < scoring.min_item_users) & (scoring.min_item_users > 1)
-    liked = np.zeros(len(histories), np.int64)
-    for first, block in blocks.items():
-        counts = (block.totals > 0) & ~rare_items[block.items]
-        liked[first : first + len(block)] = np.add.reduceat(counts, block.starts[:-1], dtype=np.int64)
+    likes = (
+        np.add.reduceat((block.totals > 0) & ~rare_items[block.items], block.starts[:-1], dtype=np.int64)
+        for block in histories.blocks()
+    )
+    liked = np.concatenate([np.zeros(0, np.int64), *likes])
     rare_users = (liked < scoring.min_user_items) & (scoring.min_user_items > 1)
     found = {
         Reason.RARE_ITEM: ("item_id", counted.items, rare_items),

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array, Indices
-from tastemaker.data.ids import IdMap, as_arrow
+from tastemaker.data.arrow import as_arrow, numbers_in, text_buffers, text_column
+from tastemaker.data.ids import IdMap
 from tastemaker.data.workspace import Workspace
 from tastemaker.errors import UserError
 from tastemaker.kernels.encoding import Encoder, Values
@@ -35,23 +36,12 @@ def values_of(ids: pa.Array) -> Values:
     """An int64 or large_string column, as an encoder takes it."""
     if ids.type == pa.int64():
         return Values.of(numbers_in(ids, np.int64))
-    _, starts, text = ids.buffers()
-    offsets = np.frombuffer(starts, np.int64, len(ids) + 1, ids.offset * 8)
-    return Values.of(offsets, np.frombuffer(text or b"", np.uint8, offsets[-1]))
-
-
-def numbers_in(column: pa.Array, kind: type[np.generic]) -> Array:
-    """Like `to_numpy`, which would import pandas. Nulls hold any value."""
-    return np.frombuffer(
-        column.buffers()[1] or b"", kind, len(column), column.offset * np.dtype(kind).itemsize
-    )
+    return Values.of(*text_buffers(ids))
 
 
 def ids_in(encoder: Encoder) -> pa.Array:
     """In the order of their codes."""
-    if not encoder.is_text:
-        return as_arrow(encoder.known.numbers)
-    return pa.Array.from_buffers(pa.large_string(), len(encoder), [None, *map(pa.py_buffer, encoder.known)])
+    return text_column(*encoder.known) if encoder.is_text else as_arrow(encoder.known.numbers)
 
 
 def number_ids(space: Workspace, role: str, encoder: Encoder) -> Numbering:

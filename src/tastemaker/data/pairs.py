@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
+from tastemaker.data.arrow import as_arrow, numbers_in
 from tastemaker.data.histories import Histories
-from tastemaker.data.ids import as_arrow
-from tastemaker.data.numbering import Numbering, encoder_for, ids_in, number_ids, numbers_in, values_of
+from tastemaker.data.numbering import Numbering, encoder_for, ids_in, number_ids, values_of
 from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import CLICKS, IMPRESSIONS, SEARCHES, Recipe, is_one_of
 from tastemaker.data.runs import Runs, check_size, open_runs
@@ -82,6 +82,14 @@ def tally(space: Workspace, rows: str, catalog: str | None) -> Tally:
     return Tally(users, items, histories, sum(counts), dropped, impressions)
 
 
+def impressions_of(space: Workspace, items: Numbering, counts: str) -> pa.Table:
+    """One row an item, in order, from a table of id, shown and clicked."""
+    return space.arrow(
+        "SELECT coalesce(shown, 0) AS shown, coalesce(clicked, 0) AS clicked "
+        f"FROM {items.table(space)} LEFT JOIN {counts} USING (id) ORDER BY number"
+    )
+
+
 class _Reading:
     def __init__(self, schema: pa.Schema, runs: Runs) -> None:
         self.users, self.items = (encoder_for(schema.field(name).type) for name in ("user_id", "item_id"))
@@ -125,7 +133,4 @@ class _Exposure:
     def in_order_of(self, space: Workspace, items: Numbering) -> pa.Table:
         shown, clicked = map(as_arrow, self.counts[: 2 * len(self.items)].reshape(-1, 2).T)
         counts = space.register(pa.table({"id": ids_in(self.items), "shown": shown, "clicked": clicked}))
-        return space.arrow(
-            "SELECT coalesce(shown, 0) AS shown, coalesce(clicked, 0) AS clicked "
-            f"FROM {items.table(space)} LEFT JOIN {counts} USING (id) ORDER BY number"
-        )
+        return impressions_of(space, items, counts)

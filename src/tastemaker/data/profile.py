@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from tastemaker.arrays import Array
+from tastemaker.data.arrow import as_arrow
 from tastemaker.data.catalog import FOUND_IN_EVENTS
 from tastemaker.data.columns import usual
 from tastemaker.data.events import Events
 from tastemaker.data.feed import Feed
-from tastemaker.data.ids import Id, as_arrow
+from tastemaker.data.ids import Id
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.recipe import AGAINST, DAY, IMPRESSIONS, SEARCHES
 from tastemaker.data.settings import CatalogSource
@@ -171,9 +172,12 @@ class Profile:
     def _likes(self) -> tuple[Array, Array, Array]:
         """The user, the item and the scaled score of each positive pair."""
         histories = self.data.histories
-        owners = np.repeat(np.arange(len(histories), dtype=np.int32), np.diff(histories.starts))
         liked = histories.totals > 0
-        return owners[liked], histories.items[liked], self.data.scaling.apply(histories.totals[liked])
+        return (
+            histories.owners()[liked],
+            histories.items[liked],
+            self.data.scaling.apply(histories.totals[liked]),
+        )
 
     def _categories(self, items: Array, shares: Array) -> list[Row]:
         catalog, space = self.data.catalog, self.events.space

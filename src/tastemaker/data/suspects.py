@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tastemaker.data.arrow import as_arrow
 from tastemaker.data.events import Events
-from tastemaker.data.ids import as_arrow
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.recipe import DAY
 from tastemaker.data.workspace import Workspace, literal

@@ -45,6 +45,11 @@ def as_text(table: Table, field: Field) -> str:
     return f"CASE WHEN {padded} THEN {unless_blank} ELSE {cell} END"
 
 
+def as_written(table: Table, field: Field) -> str:
+    """Text is cleaned, and any other type stays as it is."""
+    return as_text(table, field) if field.type.id == "varchar" else field.sql
+
+
 def as_id(table: Table, field: Field, *, integer: bool) -> str:
     if field.type.id in ("list", "array", "map"):
         raise UserError(f"Column '{field.name}' of {table.name} holds lists. Give one id a row.")
@@ -87,6 +92,11 @@ def as_number(table: Table, field: Field) -> str | None:
     digits = f"replace({bare}, ',', '')" if mark == "." else f"replace(replace({bare}, '.', ''), ',', '.')"
     spelt = f"CASE WHEN regexp_full_match({bare}, '{SPELLINGS[mark]}') THEN TRY_CAST({digits} AS DOUBLE) END"
     return f"coalesce(TRY_CAST({field.sql} AS DOUBLE), {spelt})" if mark == "." else spelt
+
+
+def is_unreadable(field: Field, number: str) -> str:
+    """A condition for text that is not blank, and yet gives no `number`."""
+    return f"({number} IS NULL AND trim({field.sql}) NOT IN ({literals(BLANKS)}))"
 
 
 def _decimal_mark(table: Table, field: Field, cells: list[str], fits: dict[str, int]) -> str:

@@ -109,10 +109,6 @@ class Workspace:
         finally:
             self.connection.execute("SET preserve_insertion_order = false")
 
-    def drop(self, *tables: str) -> None:
-        for table in tables:
-            self.connection.execute(f"DROP TABLE {table}")
-
     def register(self, table: pa.Table) -> str:
         name = self.new_name("arrow")
         self.connection.register(name, ArrowStream(table))

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from tastemaker.arrays import Array
+from tastemaker.data.arrow import as_arrow
 from tastemaker.data.events import Events
-from tastemaker.data.ids import as_arrow
 from tastemaker.data.recipe import CLICKS, IMPRESSIONS, is_one_of
 from tastemaker.evaluation.metrics import auc
 from tastemaker.evaluation.targets import HeldOut, columns_of

@@ -51,7 +51,7 @@ class Judge:
         """Accuracy, and how far from the beaten track each list is."""
         sample, rows = self._sample(self.likes), self.likes.lengths > 0
         data = self.held.data
-        fans = np.bincount(data.histories.items[data.histories.totals > 0], minlength=self.held.n_items + 1)
+        fans = np.pad(data.histories.fans(), (0, self.held.n_items + 1 - len(data.items)))
         shares = (fans + 1) / (len(data.users) + 1)
         chosen = self.likes.with_data(shares[self.likes.indices])
         usual = chosen.row_sums()[rows] / chosen.lengths[rows]

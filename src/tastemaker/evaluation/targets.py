@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array, Mask
+from tastemaker.data.arrow import as_arrow
 from tastemaker.data.events import Events
-from tastemaker.data.ids import IdMap, as_arrow
+from tastemaker.data.ids import IdMap
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.workspace import Workspace
 from tastemaker.evaluation.metrics import contains

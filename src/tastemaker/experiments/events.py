@@ -7,16 +7,23 @@ import duckdb
 
 from tastemaker.data.columns import find_column, missing_column, named
 from tastemaker.data.expressions import Expression, field_name, parse_expression
+from tastemaker.data.histories import LAST_SECOND
 from tastemaker.data.reasons import Reason, first_reason
 from tastemaker.data.recipe import action_sql
 from tastemaker.data.table import Field, Table
 from tastemaker.data.times import as_time
-from tastemaker.data.values import BLANKS, INTEGERS, as_id, as_number, as_text, lost_digits
+from tastemaker.data.values import (
+    INTEGERS,
+    as_id,
+    as_number,
+    as_text,
+    as_written,
+    is_unreadable,
+    lost_digits,
+)
 from tastemaker.data.workspace import first_line, literal, literals, quoted
 from tastemaker.errors import UserError, did_you_mean
 from tastemaker.experiments.settings import Analysis, Metric
-
-_LAST_SECOND = 2**32 - 1
 
 
 class ExperimentEvents:
@@ -99,7 +106,7 @@ class ExperimentEvents:
                 else None,
                 Reason.ERASED: f"user_id IN ({literals(erased)})" if erased else None,
                 Reason.LOST_DIGITS: "lost_digits",
-                Reason.BAD_TIME: f"time IS NULL OR time < 0 OR time > {_LAST_SECOND}",
+                Reason.BAD_TIME: f"time IS NULL OR time < 0 OR time > {LAST_SECOND}",
                 Reason.BAD_NUMBER: "bad_number",
                 Reason.TOO_NEW: None if until is None else f"time >= {until}",
             }
@@ -156,7 +163,7 @@ class ExperimentEvents:
             return action_sql(as_text(table, field))
         number = None if field in (self._user, table.find("item")) else as_number(table, field)
         if number is None:
-            return as_text(table, field) if field.type.id == "varchar" else field.sql
+            return as_written(table, field)
         if field.type.id == "varchar":
-            self._bad_numbers.append(f"({number} IS NULL AND trim({field.sql}) NOT IN ({literals(BLANKS)}))")
+            self._bad_numbers.append(is_unreadable(field, number))
         return f"coalesce({number}, 0)"

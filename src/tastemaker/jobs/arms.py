@@ -55,12 +55,12 @@ class Lineup:
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
-        """The current versions. A [rules] table in the settings replaces the one they were trained with."""
-        main = _with_rules(Recommender.load(settings.store.path), settings)
+        """The current versions."""
+        main = with_rules(Recommender.load(settings.store.path), settings)
         arms, trained = dict.fromkeys(running_arms(settings), main), trained_arms(settings)
         for name, folder in arm_folders(settings).items():
             model = Recommender.load(folder)
-            arms[name] = _with_rules(model, trained[name]) if name in trained else model
+            arms[name] = with_rules(model, trained[name]) if name in trained else model
         return cls(settings, main, arms)
 
     def go_out(self, *, publishing: bool = False) -> Phase | None:
@@ -87,7 +87,8 @@ def _without_passwords(setting: Any) -> Any:
     return without_password(setting) if isinstance(setting, str) else setting
 
 
-def _with_rules(recommender: Recommender, settings: Settings) -> Recommender:
+def with_rules(recommender: Recommender, settings: Settings) -> Recommender:
+    """A [rules] table in the settings replaces the one that the model was trained with."""
     return recommender.changed(rules=settings.rules) if "rules" in settings.model_fields_set else recommender
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from tastemaker.arrays import Array, Indices
 from tastemaker.data.histories import PAIR_COLUMNS, Histories
 from tastemaker.errors import UserError
-from tastemaker.jobs.summary import SAMPLE_LENGTH, SAMPLE_USERS
+from tastemaker.jobs.summary import SAMPLE_LENGTH, sampled_users
 from tastemaker.kernels.csr import starts_of
 from tastemaker.recommender.audience import Audience
 from tastemaker.recommender.recommender import Recommender
@@ -35,14 +35,14 @@ class _Quiz(NamedTuple):
 
     @classmethod
     def of(cls, recommender: Recommender) -> Self:
-        users = _sample(recommender)
+        users = sampled_users(recommender.data)
         histories = recommender.data.histories.take(users)
         liked = np.flatnonzero(histories.totals > 0)
-        rows = _owners(histories)[liked]
+        rows = histories.owners()[liked]
         _, first, counts = np.unique(rows, return_index=True, return_counts=True)
         withheld = liked[(first + np.random.default_rng(0).integers(counts))[counts > 1]]
         answers = np.full(len(users), -1)
-        answers[_owners(histories)[withheld]] = histories.items[withheld]
+        answers[histories.owners()[withheld]] = histories.items[withheld]
         items = histories.items.copy()
         items[withheld] = -1
         return cls(users, _renumbered(histories, items, histories.n_items), answers)
@@ -80,7 +80,7 @@ def compare(old: Recommender, new: Recommender, limits: StoreSettings) -> Compar
         )
         if after < limits.min_data_ratio * before
     ]
-    users = new.data.users.find_all(old.data.users.take(_sample(old)))
+    users = new.data.users.find_all(old.data.users.take(sampled_users(old.data)))
     items = new.data.items.find_all(old.data.items.ids)
     # Each kind of model remembers its training pairs to its own degree, so only like is compared with like.
     if not objections and old.model.name == new.model.name:
@@ -112,23 +112,15 @@ def _list_change(old: Recommender, new: Recommender, users: Indices, items: Indi
         return None
     before, after = (
         one.ranking.personal(Audience.known(one.data, rows[stayed]), SAMPLE_LENGTH, one.plan()).indices
-        for one, rows in ((old, _sample(old)), (new, users))
+        for one, rows in ((old, sampled_users(old.data)), (new, users))
     )
     kept = (after[:, :, None] == np.where(before >= 0, items[before], -1)[:, None, :]).any(axis=2)
     return float((~kept & (after >= 0)).sum() / max(int((after >= 0).sum()), 1))
 
 
-def _sample(recommender: Recommender) -> Array:
-    return np.unique(np.linspace(0, len(recommender.data.users) - 1, SAMPLE_USERS).astype(np.int64))
-
-
-def _owners(histories: Histories) -> Array:
-    return np.repeat(np.arange(len(histories)), np.diff(histories.starts))
-
-
 def _renumbered(histories: Histories, items: Array, n_items: int) -> Histories:
     """The same pairs under other item numbers, less those numbered -1."""
-    owners = _owners(histories)
+    owners = histories.owners()
     order = np.lexsort((items, owners))
     order = order[items[order] >= 0]
     columns = {name: getattr(histories, name)[order] for name in PAIR_COLUMNS} | {"items": items[order]}

@@ -71,7 +71,7 @@ def _report(profile: Profile, user: str | None) -> dict[str, Any]:
         )
     return {
         "columns": profile.columns(),
-        "rows": {"read": data.rows.read, "kept": data.rows.kept, "dropped": data.rows.dropped},
+        "rows": data.rows.as_dict(),
         "dates": profile.dates(),
         "actions": profile.actions(),
         "sparsity": profile.sparsity(),

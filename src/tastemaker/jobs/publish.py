@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from tastemaker.data.ids import as_arrow, texts
+from tastemaker.data.arrow import as_arrow, texts
+from tastemaker.jobs.arms import with_rules
 from tastemaker.publish.batches import id_array
 from tastemaker.publish.destinations import open_destination
 from tastemaker.publish.publication import Publication, Tally
@@ -18,21 +19,18 @@ from tastemaker.settings import Settings
 def rehearse(settings: Settings) -> list[Tally]:
     """Count and size the main model's lists, and change nothing, not even an experiment's phase."""
     destination = open_destination(settings.publish)
-    recommender = Recommender.load(settings.store.path)
-    if "rules" in settings.model_fields_set:
-        recommender = recommender.changed(rules=settings.rules)
+    recommender = with_rules(Recommender.load(settings.store.path), settings)
     return destination.dry_run(publication_of(recommender, settings.publish))
 
 
 def publication_of(recommender: Recommender, settings: PublishSettings) -> Publication:
     """The lists are made as the destination reads them."""
     users = recommender.recommend_all(settings.n)
-    in_stock = recommender.shelf.in_stock
     return Publication(
         users=users,
         fallback=_as_batch(recommender.fallback(settings.n), users.schema.remove(0)),
         similar=recommender.similar_all(settings.similar) if settings.similar else None,
-        unavailable=None if in_stock is None else recommender.data.items.to_list(np.flatnonzero(~in_stock)),
+        unavailable=recommender.shelf.unavailable(),
     )
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from tastemaker.data.ids import Id
 from tastemaker.eventlog.log import open_log
 from tastemaker.experiments.assignment import Assignment
 from tastemaker.jobs.arms import Lineup
@@ -41,7 +40,7 @@ def release(
         if late := log.erased()[len(erased) :]:
             places.erase(late)
     if (latest := _item_changes(settings)).revision != changes.revision:
-        before, after = set(publication.unavailable or ()), set(_unavailable(stock.under(latest)))
+        before, after = set(publication.unavailable or ()), set(stock.under(latest).shelf.unavailable() or ())
         places.set_available(list(after - before), False)
         places.set_available(list(before - after), True)
     return tallies
@@ -50,11 +49,6 @@ def release(
 def _item_changes(settings: Settings) -> ItemChanges:
     with state_in_use(settings) as state:
         return state.items() if state else ItemChanges()
-
-
-def _unavailable(recommender: Recommender) -> list[Id]:
-    in_stock = recommender.shelf.in_stock
-    return [] if in_stock is None else recommender.data.items.to_list(np.flatnonzero(~in_stock))
 
 
 def _lists_by_arm(arms: dict[str, Recommender], assignment: Assignment, n: int) -> pa.RecordBatchReader:

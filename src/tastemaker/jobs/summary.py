@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from tastemaker.arrays import Array
+from tastemaker.data.interactions import Interactions
 from tastemaker.models.registry import describe
 from tastemaker.recommender.audience import Audience
 from tastemaker.recommender.recommender import Recommender
@@ -19,7 +21,7 @@ def summarise(recommender: Recommender) -> dict[str, Any]:
     return {
         "model": describe(recommender.model),
         "model_version": recommender.version,
-        "rows": {"read": data.rows.read, "kept": data.rows.kept, "dropped": data.rows.dropped},
+        "rows": data.rows.as_dict(),
         "users": len(data.users),
         "items": len(data.items),
         "pairs": int(np.count_nonzero(liked)),
@@ -30,10 +32,14 @@ def summarise(recommender: Recommender) -> dict[str, Any]:
     }
 
 
+def sampled_users(data: Interactions) -> Array:
+    return np.unique(np.linspace(0, len(data.users) - 1, SAMPLE_USERS).astype(np.int64))
+
+
 def _list_health(recommender: Recommender) -> dict[str, Any]:
     """Whether lists are personal: how many items they reach, and how much they repeat the popular one."""
     data, ranking, plan = recommender.data, recommender.ranking, recommender.plan()
-    users = np.unique(np.linspace(0, len(data.users) - 1, SAMPLE_USERS).astype(np.int64))
+    users = sampled_users(data)
     lists = ranking.personal(Audience.known(data, users), SAMPLE_LENGTH, plan).indices
     popular = ranking.personal(Audience.newcomers(data), SAMPLE_LENGTH, plan).indices
     listed = lists[lists >= 0]

@@ -3,7 +3,6 @@
 The owner is a user, or an item for lists of similar items. A list is in rank order and never spans batches.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
@@ -14,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
-from tastemaker.data.ids import Id, texts
+from tastemaker.data.arrow import texts
+from tastemaker.data.ids import Id, as_integer
 
 T = TypeVar("T")
 
@@ -65,8 +65,7 @@ def id_array(ids: Sequence[Id], kind: pa.DataType) -> pa.Array:
 
 
 def ids_of_type(ids: Sequence[Id], integer: bool) -> list[Id]:
-    """The ids as a column of integers or of text holds them. Integers cannot match "007" or "abc"."""
+    """The ids as a column of integers or of text holds them."""
     if not integer:
         return [str(one) for one in ids]
-    numbers = (int(one) for one in ids if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", str(one)))
-    return [number for number in numbers if -(2**63) <= number < 2**63]
+    return [number for number in map(as_integer, ids) if number is not None]

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tastemaker.data.ids import IdMap, as_arrow
+from tastemaker.data.arrow import as_arrow
+from tastemaker.data.ids import IdMap
 from tastemaker.errors import UserError
 from tastemaker.publish.files import replacing, write_lists
 from tastemaker.publish.text import as_text, concat, constant, contents

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tastemaker.arrays import Array
-from tastemaker.data import ids
+from tastemaker.data import arrow
 
 # What a spreadsheet would evaluate. Leading apostrophes count too, or "=a" and "'=a" would become one id.
 _FORMULA = r"^'*(\s*[=+\-@＝＋－＠]|[\t\r\n])"
@@ -31,7 +31,7 @@ def concat(*parts: pa.Array | str) -> pa.Array:
 
 @lru_cache(maxsize=256)
 def constant(text: str) -> pa.Scalar:
-    return as_text(ids.texts([text]))[0]  # pa.scalar would import pandas.
+    return as_text(arrow.texts([text]))[0]  # pa.scalar would import pandas.
 
 
 def buffers(texts: pa.Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tastemaker.arrays import Array, Mask
-from tastemaker.data.histories import Histories
+from tastemaker.data.histories import LAST_SECOND, Histories
 from tastemaker.data.interactions import Interactions
 from tastemaker.kernels.csr import Csr
 from tastemaker.models.likes import Likes
@@ -74,7 +74,7 @@ def _with_events(row: Histories, events: FreshEvents) -> Histories:
 
     liked = events.scores > 0
     last_seen = np.zeros(len(items), np.uint32)
-    times = np.clip(events.times * liked, 0, 2**32 - 1).astype(np.uint32)
+    times = np.clip(events.times * liked, 0, LAST_SECOND).astype(np.uint32)
     np.maximum.at(last_seen, pair, np.concatenate([row.last_seen, times]))
     return Histories(
         n_items=row.n_items,

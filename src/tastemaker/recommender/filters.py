@@ -31,6 +31,10 @@ class Shelf:
             return self.available
         return _as_mask(self.column("available"), unknown=True)
 
+    def unavailable(self) -> list[Id] | None:
+        """None if nothing says which are."""
+        return None if self.in_stock is None else self.ids.to_list(np.flatnonzero(~self.in_stock))
+
     def has(self, name: str) -> bool:
         return self.catalog is not None and name in self.catalog.column_names
 

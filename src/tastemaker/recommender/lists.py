@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array, Floats, Indices
-from tastemaker.data.ids import Id, IdMap, as_arrow
+from tastemaker.data.arrow import as_arrow
+from tastemaker.data.ids import Id, IdMap
 from tastemaker.kernels.selection import Ranked
 
 

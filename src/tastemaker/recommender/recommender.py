@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array, Mask
-from tastemaker.data.ids import Id, IdMap, texts
+from tastemaker.data.arrow import texts
+from tastemaker.data.ids import Id, IdMap
 from tastemaker.data.interactions import Interactions
 from tastemaker.errors import UserError
 from tastemaker.kernels import pool

@@ -44,7 +44,7 @@ class SampleUser(NamedTuple):
 
 
 def long_tail(data: Interactions) -> LongTail:
-    fans = np.bincount(data.histories.items[data.histories.totals > 0])
+    fans = data.histories.fans()
     fans = np.sort(fans[fans > 0])[::-1]
     ranks = np.unique(np.geomspace(1, len(fans), _TAIL_POINTS).round().astype(int))
     head_share = float(fans[: max(len(fans) // 10, 1)].sum() / fans.sum())

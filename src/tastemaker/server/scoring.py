@@ -11,8 +11,8 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from tastemaker.data.arrow import as_arrow, texts
 from tastemaker.data.columns import named
-from tastemaker.data.ids import as_arrow, texts
 from tastemaker.data.live import LiveScorer
 from tastemaker.data.recipe import Recipe
 from tastemaker.data.settings import Scoring

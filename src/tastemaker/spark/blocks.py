@@ -103,6 +103,6 @@ def _renumbered(index: int, piece: Piece, common: Interactions) -> Block:
         last_seen=np.minimum(histories.last_seen, np.uint32(common.as_of or 0)),
     )
     if (np.diff(numbers[numbers >= 0]) < 0).any():
-        order = np.lexsort((histories.items, np.repeat(np.arange(len(users)), np.diff(histories.starts))))
+        order = np.lexsort((histories.items, histories.owners()))
         histories = replace(histories, **{name: getattr(histories, name)[order] for name in PAIR_COLUMNS})
     return Block(index, IdMap(users), histories)

@@ -19,6 +19,7 @@ from tastemaker.data.events import Events, open_events
 from tastemaker.data.feed import Feed
 from tastemaker.data.interactions import Interactions
 from tastemaker.data.numbering import encoder_for, number_ids, values_of
+from tastemaker.data.pairs import impressions_of
 from tastemaker.data.reasons import Reason
 from tastemaker.data.recipe import DAY
 from tastemaker.data.rejects import judge_rows, nothing_liked
@@ -100,16 +101,12 @@ class SparkEvents:
         encoder = encoder_for(ids.type)
         encoder.encode(values_of(ids), np.arange(len(ids)))
         items = number_ids(space, "item", encoder)
-        impressions = space.arrow(
-            "SELECT coalesce(shown, 0) AS shown, coalesce(clicked, 0) AS clicked "
-            f"FROM {items.table(space)} LEFT JOIN {counts} USING (id) ORDER BY number"
-        )
         return replace(
             nobody(items.ids, integer_users),
             as_of=as_of,
             rows=rows,
             catalog=catalog.in_order_of(items) if catalog else None,
-            impressions=impressions if Reason.IMPRESSION in census.dropped else None,
+            impressions=impressions_of(space, items, counts) if Reason.IMPRESSION in census.dropped else None,
             bad_rows=census.bad_rows,
         )
 

@@ -19,7 +19,7 @@ from tastemaker.data.histories import Histories
 from tastemaker.data.ids import IdMap
 from tastemaker.data.interactions import BadRow
 from tastemaker.data.limits import limit_accounts
-from tastemaker.data.minimums import fans_of, rare_events
+from tastemaker.data.minimums import rare_events
 from tastemaker.data.pairs import Tally, judged, tally
 from tastemaker.data.reasons import Reason
 from tastemaker.data.recipe import DAY
@@ -81,7 +81,7 @@ class Reader:
     def fans(self, rows: pa.Table) -> pa.Table:
         with self._events(rows) as events:
             counted = self._tally(events, {})
-            return pa.table({"id": counted.items.as_read, "fans": fans_of(counted.histories)})
+            return pa.table({"id": counted.items.as_read, "fans": counted.histories.fans()})
 
     def piece(self, rows: pa.Table) -> Piece:
         """`rows` holds every event of its users."""

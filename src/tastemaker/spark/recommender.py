@@ -15,7 +15,8 @@ import pyarrow as pa
 from pyspark import RDD, Broadcast
 from pyspark.sql import DataFrame, SparkSession
 
-from tastemaker.data.ids import Id, as_arrow
+from tastemaker.data.arrow import as_arrow
+from tastemaker.data.ids import Id
 from tastemaker.kernels.csr import Csr
 from tastemaker.models.base import Model
 from tastemaker.models.popular import Popular

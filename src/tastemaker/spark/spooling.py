@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 from tastemaker.arrays import Array
-from tastemaker.data.histories import PAIR_COLUMNS, Histories
+from tastemaker.data.histories import ARRAYS, Histories
 from tastemaker.errors import UserError
 from tastemaker.spark.blocks import Block
 from tastemaker.store.snapshot import Snapshot, id_arrays, id_map
@@ -49,9 +49,10 @@ def spooled(item_side: Snapshot, blocks: Iterable[Block], scratch: Path) -> Snap
                 for name, part in _arrays_of(block).items():
                     if name not in spools:
                         spools[name] = _Spool(files.enter_context(TemporaryFile(dir=scratch)))
-                    (spools[name].extend_offsets if name in ("starts", "offsets") else spools[name].extend)(
-                        part
-                    )
+                    if name in ("starts", "offsets"):
+                        spools[name].extend_offsets(part)
+                    else:
+                        spools[name].extend(part)
             arrays: dict[str, Any] = {name: spool.mapped() for name, spool in spools.items()}
     except OSError as error:
         raise UserError(f"Cannot write to {scratch}: {error.strerror or error}.") from error
@@ -59,15 +60,11 @@ def spooled(item_side: Snapshot, blocks: Iterable[Block], scratch: Path) -> Snap
     model.learned.update(item_side.models["model"].learned)
     if "user_factors" in arrays:
         model.learned["user_factors"] = arrays["user_factors"]
-    histories = Histories(
-        len(item_side.data.items), **{name: arrays[name] for name in ("starts", *PAIR_COLUMNS)}
-    )
+    histories = Histories(len(item_side.data.items), **{name: arrays[name] for name in ARRAYS})
     data = replace(item_side.data, users=id_map(arrays), histories=histories)
     return Snapshot(data, {**item_side.models, "model": model}, dict(item_side.notes))
 
 
 def _arrays_of(block: Block) -> dict[str, Array]:
-    arrays = id_arrays(block.users) | {
-        name: getattr(block.histories, name) for name in ("starts", *PAIR_COLUMNS)
-    }
+    arrays = id_arrays(block.users) | block.histories.arrays()
     return arrays | ({"user_factors": block.solved.factors} if block.solved else {})

@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
-from tastemaker.data.histories import PAIR_COLUMNS, Histories
-from tastemaker.data.ids import IdMap, as_arrow
+from tastemaker.data.arrow import as_arrow, numbers_in, text_buffers, text_column
+from tastemaker.data.histories import Histories
+from tastemaker.data.ids import IdMap
 from tastemaker.data.interactions import Interactions, RowCounts
 from tastemaker.data.scaling import Scaling
 from tastemaker.models.base import Model
 from tastemaker.models.registry import build_model, describe
 from tastemaker.store.manifest import Manifest
 
-_HISTORY_ARRAYS = ("starts", *PAIR_COLUMNS)
 _TABLES = ("catalog", "impressions")
 
 
@@ -34,7 +34,7 @@ class Snapshot:
         groups = {
             "users": id_arrays(data.users),
             "items": id_arrays(data.items),
-            "histories": {name: getattr(data.histories, name) for name in _HISTORY_ARRAYS},
+            "histories": data.histories.arrays(),
             **{role: model.learned for role, model in self.models.items()},
         }
         for group, arrays in groups.items():
@@ -97,15 +97,12 @@ class Snapshot:
 
 def id_arrays(ids: IdMap) -> dict[str, Array]:
     """Arrow's own buffers, so that even text ids open without being read."""
-    _, numbers, *text = ids.ids.buffers()
     if ids.is_integer:
-        return {"ids": np.frombuffer(numbers, np.int64, len(ids), ids.ids.offset * 8)}
-    offsets = np.frombuffer(numbers, np.int64, len(ids) + 1, ids.ids.offset * 8)
-    return {"offsets": offsets, "utf8": np.frombuffer(text[0], np.uint8, offsets[-1])}
+        return {"ids": numbers_in(ids.ids, np.int64)}
+    return dict(zip(("offsets", "utf8"), text_buffers(ids.ids), strict=True))
 
 
 def id_map(arrays: dict[str, Array]) -> IdMap:
-    if "ids" in arrays:
-        return IdMap(as_arrow(arrays["ids"]))
-    buffers = [None, pa.py_buffer(arrays["offsets"]), pa.py_buffer(arrays["utf8"])]
-    return IdMap(pa.Array.from_buffers(pa.large_string(), len(arrays["offsets"]) - 1, buffers))
+    return IdMap(
+        as_arrow(arrays["ids"]) if "ids" in arrays else text_column(arrays["offsets"], arrays["utf8"])
+    )

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
+from tastemaker.data.recipe import DAY
 from tastemaker.data.simulate.world import Visits, World
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 LAST_DAY = date(2026, 1, 15)
 _BATCH_ROWS = 1 << 16  # Small enough for NumPy's temporaries to stay in the cache.
 _ROW_GROUP_BATCHES = 8
-_DAY = 86_400
 
 Columns = dict[str, pa.Array]
 
@@ -58,7 +58,7 @@ def live_events(
         first = np.full(rows, 0 if impressions else 2)
         visits, action = _steps(visits, first, count=1 + 2 * enters + tips - first, rows=rows)
         size = np.exp(rng.standard_normal(rows, dtype=np.float32)) * (1 + 19 * visits.cheating)
-        seconds = np.minimum(1 + size * (40 + 200 * visits.liked), _DAY).astype(np.int32)
+        seconds = np.minimum(1 + size * (40 + 200 * visits.liked), DAY).astype(np.int32)
         return {
             "user_id": world.user_ids(visits.users),
             "item_id": world.item_ids(visits.items),
@@ -110,7 +110,7 @@ def _stream(
 
     def batch(day: int, start: int, stop: int, rows_in_day: int) -> pa.RecordBatch:
         columns = draw(stop - start, np.random.default_rng([seed, 4, day, start]))
-        seconds = (first_day + day) * _DAY + (np.arange(start, stop) * (_DAY / rows_in_day)).astype(np.int64)
+        seconds = (first_day + day) * DAY + (np.arange(start, stop) * (DAY / rows_in_day)).astype(np.int64)
         return pa.record_batch({**columns, "timestamp": pa.array(seconds * 10**6, pa.timestamp("us"))})
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tastemaker.arrays import Array
-from tastemaker.data.ids import as_arrow, texts
+from tastemaker.data.arrow import as_arrow, text_column, texts
 from tastemaker.kernels.join_lists import LONGEST_NUMBER, OVERRUN, join_lists, word
 from tastemaker.publish.settings import Format
 from tastemaker.publish.text import as_text, buffers, byte_lengths, concat, json_escaped
@@ -100,4 +100,4 @@ def _join(items: pa.Array, bounds: Array, labels: pa.Array, after_length: str, a
     starts = np.empty(len(bounds), np.int64)
     separators = word(after_length), word(after_id)
     join_lists(bounds, numbers, words, buffers(labels), *separators, np.frombuffer(out, np.uint8), starts)
-    return pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), out)
+    return text_column(starts, out)

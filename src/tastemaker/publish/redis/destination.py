@@ -14,7 +14,8 @@ from redis.exceptions import OutOfMemoryError
 from redis.retry import Retry
 
 from tastemaker.arrays import Array
-from tastemaker.data.ids import Id, as_arrow, texts
+from tastemaker.data.arrow import as_arrow, texts
+from tastemaker.data.ids import Id
 from tastemaker.errors import UserError
 from tastemaker.publish.batches import list_bounds, pieces, write_behind
 from tastemaker.publish.locks import wait_for_turn

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from redis import Redis
 
-from tastemaker.data.ids import texts
+from tastemaker.data.arrow import texts
 from tastemaker.errors import UserError
 from tastemaker.publish.text import as_text
 
