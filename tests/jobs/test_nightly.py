@@ -7,9 +7,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from tastemaker.data.histories import PAIR_COLUMNS
 from tastemaker.errors import UserError
 from tastemaker.eventlog.event import Event
 from tastemaker.jobs.checks import require_finite
+from tastemaker.jobs.erase import erase_users
 from tastemaker.jobs.rollback import roll_back
 from tastemaker.jobs.shared_state import state_of
 from tastemaker.jobs.status import read_status
@@ -140,6 +142,19 @@ def test_erasure_reaches_the_log_every_version_and_later_training(shop):
         assert not stored.model.user_factors[7].any()
     assert not any(b"a private note" in path.read_bytes() for path in shop.model.rglob("*") if path.is_file())
     assert shop.train()["rows"]["dropped"] == {"erased user": 12}
+
+
+def test_erasing_several_users_blanks_their_rows_and_no_others(shop):
+    before = Recommender.load(shop.model).data.histories.take(np.arange(400))
+    with closing(state_of(shop.settings())) as state:
+        erase_users(shop.settings(), state, ["399", "nobody", "0", "7", "7"])
+        assert state.erased() == {"399", "nobody", "0", "7"}
+    after = Recommender.load(shop.model).data.histories
+    erased = np.isin(after.owners(), [0, 7, 399])
+    assert after.items[erased].tolist() == [*range(12)] * 3
+    for name in PAIR_COLUMNS:
+        assert np.array_equal(getattr(after, name)[~erased], getattr(before, name)[~erased])
+        assert name == "items" or not getattr(after, name)[erased].any()
 
 
 def test_a_killed_run_leaves_no_lock_and_two_at_once_both_succeed(shop):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tastemaker.arrays import Array
 from tastemaker.data.histories import PAIR_COLUMNS
 from tastemaker.eventlog.log import open_log
 from tastemaker.jobs.shared_state import stored_versions
@@ -19,8 +20,7 @@ BAD_ROWS = "bad_rows.jsonl"
 
 def erase_users(settings: Settings, state: State, users: Sequence[str], *, wait: bool = True) -> list[str]:
     """Safe to repeat. Returns the places published to. Without `wait`, the log is rewritten later."""
-    for user in users:
-        state.erase(user, wait=False)
+    state.erase(*users, wait=False)
     blank_histories(settings, users)
     (settings.store.path / BAD_ROWS).unlink(missing_ok=True)  # The sample may quote them.
     places = Places(settings.store.path, settings.publish).erase(users)
@@ -38,18 +38,20 @@ def blank_histories(settings: Settings, users: Collection[str]) -> None:
 
 def _blank(version: Path, users: Sequence[str]) -> None:
     data = Snapshot.read(version).data
-    numbers, starts = data.users.find_all(users), data.histories.starts
-    for number in numbers[numbers >= 0].tolist():
-        first, stop = starts[number : number + 2]
-        for name in PAIR_COLUMNS:
-            # Pairs worth nothing, with the lowest item numbers: a valid row that says nothing.
-            blank = np.arange(stop - first) if name == "items" else 0
-            _overwrite(version / f"histories.{name}.npy", slice(first, stop), blank)
-        for factors in version.glob("*user_factors.npy"):
-            _overwrite(factors, slice(number, number + 1), 0)
+    numbers = data.users.find_all(users)
+    if not len(numbers := numbers[numbers >= 0]):
+        return
+    rows = data.histories.take(numbers)
+    # Pairs worth nothing, with the lowest item numbers: a valid row that says nothing.
+    places = np.arange(len(rows.items)) - rows.starts[rows.owners()]
+    pairs = data.histories.starts[numbers][rows.owners()] + places
+    for name in PAIR_COLUMNS:
+        _overwrite(version / f"histories.{name}.npy", pairs, places if name == "items" else 0)
+    for factors in version.glob("*user_factors.npy"):
+        _overwrite(factors, numbers, 0)
 
 
-def _overwrite(path: Path, rows: slice, values: object) -> None:
+def _overwrite(path: Path, rows: Array, values: object) -> None:
     array = np.load(path, mmap_mode="r+")
     array[rows] = values
     array.flush()

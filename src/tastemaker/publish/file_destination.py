@@ -1,8 +1,6 @@
 """A file as a place to publish to. It holds users' lists only."""
 
 from collections.abc import Sequence
-from itertools import filterfalse
-from operator import methodcaller
 from pathlib import Path
 
 import pyarrow as pa
@@ -61,6 +59,6 @@ def _copy_csv(source: Path, target: Path, leave_out: Sequence[Id]) -> None:
 
 def _copy_json(source: Path, target: Path, leave_out: Sequence[Id]) -> None:
     ids = json_escaped(id_array(leave_out, pa.string()))
-    starts = tuple(f'{{"user_id":"{one}",'.encode() for one in ids.to_pylist())
+    starts = {f'{{"user_id":"{one}'.encode() for one in ids.to_pylist()}
     with source.open("rb") as lines, target.open("wb") as out:
-        out.writelines(filterfalse(methodcaller("startswith", starts), lines))
+        out.writelines(line for line in lines if line.partition(b'","item_id":')[0] not in starts)

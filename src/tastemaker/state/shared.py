@@ -76,10 +76,11 @@ class State:
         """Make exactly these items available. None forgets every change of availability."""
         self._backend.put_items(encode_only(only))
 
-    def erase(self, user_id: str | int, wait: bool = True) -> None:
-        """Remove a user from the state and the log for good. Without `wait`, `maintain` rewrites the log."""
-        self._backend.erase(str(user_id))
-        self._log.erase([str(user_id)], wait)
+    def erase(self, *user_ids: str | int, wait: bool = True) -> None:
+        """Remove users from the state and the log for good. Without `wait`, `maintain` rewrites the log."""
+        for user_id in user_ids:
+            self._backend.erase(str(user_id))
+        self._log.erase(map(str, user_ids), wait)
 
     def erased(self) -> set[str]:
         return self._backend.erased()
