@@ -187,9 +187,8 @@ class Reader:
                     raise _too_long(f"{self._names[path]}, in the line around byte {offset:,},")
 
     def _json(self, paths: list[str], compression: str) -> str:
-        is_array = any(
-            head.lstrip().startswith(b"[") for text, _, head in self._texts.values() if text in paths
-        )
+        heads = {text: head for text, _, head in self._texts.values()}
+        is_array = any(heads[path].lstrip().startswith(b"[") for path in paths)
         shape = "format = 'array'" if is_array else "format = 'newline_delimited', ignore_errors = true"
         options = f"{_listed(paths)}, compression = '{compression}', records = true, {shape}"
         found = self.space.connection.sql(

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tastemaker.data.events import Events, open_events
-from tastemaker.data.interactions import Interactions, RowCounts
+from tastemaker.data.interactions import RowCounts
 from tastemaker.data.reasons import Reason
 from tastemaker.data.settings import Scoring, Source
 from tastemaker.errors import UserError
@@ -21,8 +21,6 @@ from tastemaker.jobs.train import Frames, events_of, recommender_for
 from tastemaker.models.popular import Popular
 from tastemaker.models.registry import build_model, describe
 from tastemaker.progress import stage
-from tastemaker.recommender.building import build_recommender
-from tastemaker.recommender.recommender import Recommender
 from tastemaker.resources import limited_to
 from tastemaker.settings import Settings
 
@@ -84,7 +82,7 @@ def _judge(split: Split, settings: Settings) -> Round:
         tables.setdefault("repeat", {"name": "repeat"})
     trained = {}
     for label, table in (tables | {BASELINE: {"name": BASELINE}}).items():
-        recommender = _trained(table, split.train, data, settings)
+        recommender = recommender_for(split.train, settings, table, data=data)
         judge.add(label, recommender)
         trained[label] = describe(recommender.model)
     if judge.clicks:
@@ -97,13 +95,6 @@ def _may_repeat(settings: Settings) -> bool:
     """With several windows every one needs the same models, even one that happens to have no repeats."""
     hide_seen = settings.scoring.hide_seen if settings.rules.hide_seen is None else settings.rules.hide_seen
     return settings.evaluation.windows > 1 and hide_seen is not True
-
-
-def _trained(table: ModelTable, events: Events, data: Interactions, settings: Settings) -> Recommender:
-    """The baselines have nothing to choose, so they need not read the events again."""
-    if table.get("name") in (BASELINE, "repeat"):
-        return build_recommender(data, build_model(table), settings.scoring, settings.rules)
-    return recommender_for(events, settings, table)
 
 
 def _splits(events: Events, chosen: EvaluationSettings) -> Sequence[Split]:

@@ -44,15 +44,19 @@ def recommender_for(
     settings: Settings,
     model_table: dict[str, Any],
     previous_notes: dict[str, Any] | None = None,
+    data: Interactions | None = None,
 ) -> Recommender:
-    """Train the model that a [model] table names. `previous_notes` are those of the version it replaces."""
+    """Train the model that a [model] table names. `previous_notes` are those of the version it replaces.
+
+    `data` is the events' interactions, for a caller who has read them already.
+    """
     notes, hide_seen = {}, settings.rules.hide_seen
     if model_table.get("name", "auto") == "auto":
-        auto, data = Auto.of(model_table), events.interactions()
+        auto, data = Auto.of(model_table), data or events.interactions()
         notes["choice"] = _choice(events, data, auto, settings, (previous_notes or {}).get("choice"))
         model = build_model(notes["choice"]["model"])
     else:
-        model, data = build_model(model_table), events.interactions()
+        model, data = build_model(model_table), data or events.interactions()
         if isinstance(model, Blend) and model.weights is None:
             model = weigh(events, Training.of(data), model, hide_seen)
     return build_recommender(data, model, settings.scoring, settings.rules, **notes)
