@@ -96,7 +96,15 @@ def test_random_kills_lose_and_repeat_nothing(kafka, log, tmp_path, kills, feedi
     )
 
 
-def test_members_joining_and_leaving_a_group(kafka, log):
+def test_members_joining_and_leaving_a_group(kafka, log, monkeypatch):
+    storing, store = set(), job._Sink.store
+
+    def note_who_stores(sink, batch):
+        store(sink, batch)
+        storing.add(sink)
+        return batch
+
+    monkeypatch.setattr(job._Sink, "store", note_who_stores)
     settings, sent = reading(kafka, batch_size=20, kafka=QUICK | {"session.timeout.ms": 2000}), 0
 
     def send_until(condition):
@@ -111,8 +119,7 @@ def test_members_joining_and_leaving_a_group(kafka, log):
     with in_background(settings, log):
         send_until(lambda: offsets(log))
         with in_background(settings, log) as second:
-            joined = time.monotonic()
-            send_until(lambda: time.monotonic() > joined + 3)
+            send_until(lambda: len(storing) == 2)
         kafka.send(map(message, range(sent, sent + 8)))
         eventually(lambda: offsets(log) == sent + 8)
     assert second.result().stored > 0
