@@ -25,7 +25,7 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise UserError(
             f"This needs the '{extra}' extra ({error.name} is missing). "
-            f"In Tastemaker's folder, run: pip install '.[{extra}]'"
+            f"Install Tastemaker again with it, such as from its folder: pip install '.[{extra}]'"
         ) from error
 
 

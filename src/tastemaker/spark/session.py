@@ -1,6 +1,8 @@
 """The Spark session, and what every step needs of it."""
 
+import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from tempfile import TemporaryDirectory
@@ -25,6 +27,8 @@ def open_session(settings: SparkSettings) -> SparkSession:
     """The session that is running, or else a new one."""
     if running := SparkSession.getActiveSession():
         return running
+    if (settings.master or "local").startswith("local") and "PYSPARK_GATEWAY_PORT" not in os.environ:
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)  # Spark would take the first on the PATH.
     builder = SparkSession.builder.config("spark.ui.showConsoleProgress", False).enableHiveSupport()
     builder = builder.config(map=dict(settings.config))
     try:
