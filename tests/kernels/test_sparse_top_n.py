@@ -6,7 +6,8 @@ import scipy.sparse as sp
 
 import tastemaker as tm
 from tastemaker.kernels.csr import Csr
-from tastemaker.kernels.sparse_top_n import pack_rows, sparse_pairs, sparse_top_n
+from tastemaker.kernels.sparse_product import pack_rows, sparse_pairs
+from tastemaker.kernels.sparse_top_n import sparse_top_n
 from tests.kernels.test_dense_top_n import brute_force
 
 

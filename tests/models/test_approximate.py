@@ -5,7 +5,8 @@ import scipy.sparse as sp
 import tastemaker as tm
 from tastemaker.data.simulate.logs import visit_counts
 from tastemaker.data.simulate.world import World
-from tastemaker.kernels.sparse_top_n import pack_rows, sparse_top_n
+from tastemaker.kernels.sparse_product import pack_rows
+from tastemaker.kernels.sparse_top_n import sparse_top_n
 from tastemaker.models import user_knn
 
 

@@ -15,7 +15,8 @@ from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.row_products import row_products
 from tastemaker.kernels.selection import Ranked, best_in_rows
-from tastemaker.kernels.sparse_top_n import PackedRows, pack_rows, sparse_top_n, task_size
+from tastemaker.kernels.sparse_product import PackedRows, pack_rows
+from tastemaker.kernels.sparse_top_n import sparse_top_n, task_size
 from tastemaker.models.neighbors import themselves
 
 SAMPLE = 1000

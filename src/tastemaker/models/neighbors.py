@@ -10,7 +10,8 @@ from tastemaker.errors import UserError
 from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr
 from tastemaker.kernels.selection import Ranked
-from tastemaker.kernels.sparse_top_n import pack_rows, sparse_top_n
+from tastemaker.kernels.sparse_product import pack_rows
+from tastemaker.kernels.sparse_top_n import sparse_top_n
 from tastemaker.models.matrices import checked_csr
 from tastemaker.models.scorers import DenseScorer, Scorer, SparseScorer
 

@@ -12,7 +12,8 @@ from tastemaker.kernels.dense_top_n import dense_pairs, dense_top_n
 from tastemaker.kernels.quantise import PackedItems, pack_items
 from tastemaker.kernels.scouting import Scouts, scouted_top_n, worth_scouting
 from tastemaker.kernels.selection import Ranked
-from tastemaker.kernels.sparse_top_n import PackedRows, pack_rows, sparse_pairs, sparse_top_n
+from tastemaker.kernels.sparse_product import PackedRows, pack_rows, sparse_pairs
+from tastemaker.kernels.sparse_top_n import sparse_top_n
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class DenseScorer:
 
     def column(self, queries: Any, column: int) -> Array:
         """Every query's score for one column."""
-        return _weighted(queries @ self.factors[column].astype(np.float64), self.weights, column)
+        scores: Array = queries @ self.factors[column].astype(np.float64)
+        return scores if self.weights is None else scores * self.weights[column]
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,8 @@ class SparseScorer:
 
     def column(self, queries: Any, column: int) -> Array:
         """Every query's score for one column."""
-        entries = self.matrix.keep(self.matrix.indices == column).row_sums()
-        return _weighted(queries.to_scipy() @ entries, self.weights, column)
+        wanted = np.full((queries.shape[0], 1), column)
+        return self.pairs(queries, Csr.from_padded(wanted, wanted, self.matrix.shape[1])).astype(np.float64)
 
 
 Scorer = DenseScorer | SparseScorer
-
-
-def _weighted(scores: Array, weights: Array | None, column: int) -> Array:
-    return scores if weights is None else scores * weights[column]

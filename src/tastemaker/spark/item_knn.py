@@ -11,7 +11,8 @@ from tastemaker.arrays import Array
 from tastemaker.kernels import pool
 from tastemaker.kernels.csr import Csr, starts_of
 from tastemaker.kernels.selection import Ranked
-from tastemaker.kernels.sparse_top_n import pack_rows, sparse_top_n
+from tastemaker.kernels.sparse_product import pack_rows
+from tastemaker.kernels.sparse_top_n import sparse_top_n
 from tastemaker.models.item_knn import ItemKNN, bm25
 from tastemaker.models.neighbors import row_norms, themselves
 from tastemaker.spark.blocks import Block, Blocks
