@@ -80,14 +80,14 @@ def loss(matrix, users, items):
     return total / (pairs.nnz + ALPHA * pairs.data.sum(dtype=float))
 
 
-def at_equal_loss(matrix, rank, goal):
-    """The fewest iterations with which our loss is no higher than the goal, and their time."""
+def iterations_to_reach(goal, matrix, rank):
+    """The fewest iterations with which our loss is no higher than the goal."""
     count = ITERATIONS
     while loss(matrix, *our_als(matrix, rank, count)) > goal and count < 3 * ITERATIONS:
         count += 1
     while 1 < count <= ITERATIONS and loss(matrix, *our_als(matrix, rank, count - 1)) <= goal:
         count -= 1
-    return count, best_of(3, partial(our_als, matrix, rank, count))[0]
+    return count
 
 
 def compare_als(options):
@@ -102,7 +102,8 @@ def compare_als(options):
             ]
             times, losses = [run[0] for run in runs], [loss(matrix, *run[1]) for run in runs]
             peer = 1 + np.argmin(times[1:])
-            count, seconds = at_equal_loss(matrix, rank, losses[peer])
+            count = iterations_to_reach(losses[peer], matrix, rank)
+            seconds = times[0] if count == ITERATIONS else best_of(3, partial(our_als, matrix, rank, count))[0]
             ratios = [f"{times[peer] / own:.1f}x" for own in (times[0], seconds)]
             gap = f"{losses[0] / min(losses[1:]) - 1:+.2%}"
             rows.append((name, rank, *times, ratios[0], gap, count, ratios[1]))
