@@ -5,6 +5,7 @@ its group. The broker is librdkafka's mock, in this process, unless TASTEMAKER_T
 """
 
 import argparse
+import gc
 import json
 import os
 import random
@@ -88,6 +89,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     count, best = options.events, {}
+    gc.set_threshold(100_000)  # As the command does. It speeds all three.
     # The mock keeps only about 5 MB of each partition.
     with collectors.kafka(partitions=max(4, count // 60_000)) as kafka:
         for first in range(0, count, 50_000):
