@@ -103,7 +103,9 @@ def compare_als(options):
             times, losses = [run[0] for run in runs], [loss(matrix, *run[1]) for run in runs]
             peer = 1 + np.argmin(times[1:])
             count = iterations_to_reach(losses[peer], matrix, rank)
-            seconds = times[0] if count == ITERATIONS else best_of(3, partial(our_als, matrix, rank, count))[0]
+            seconds = (
+                times[0] if count == ITERATIONS else best_of(3, partial(our_als, matrix, rank, count))[0]
+            )
             ratios = [f"{times[peer] / own:.1f}x" for own in (times[0], seconds)]
             gap = f"{losses[0] / min(losses[1:]) - 1:+.2%}"
             rows.append((name, rank, *times, ratios[0], gap, count, ratios[1]))
