@@ -116,7 +116,16 @@ class Client(httpx.Client):
 
     def await_version(self, version):
         """The main model's. A list names its arm's version, which may have been saved a second sooner."""
-        eventually(lambda: all(self.get("/readyz").json()["model_version"] == version for _ in range(8)))
+
+        def steady():
+            # One worker can take many connections in a row, so the others must have had time to look too.
+            until = time.monotonic() + 0.4
+            while self.get("/readyz").json()["model_version"] == version:
+                if time.monotonic() > until:
+                    return True
+            return False
+
+        eventually(steady)
 
 
 def ids(body):
