@@ -113,6 +113,7 @@ def main():
     own, popular = held_out_recall(recommender, world)
     print(f"Held-out recall@{N}: {own:.3f}, against {popular:.3f} for popular.")
     if options.model == "als":
+        print(f"Loss {recommender.model.losses[-1]:.4f} after {len(recommender.model.losses)} iterations.")
         with stages("Lists of a tenth of the users, to compact Parquet"):
             tenth = recommender.recommend_all(N, users=np.arange(0, len(data.users), 10))
             write_lists(tenth, options.folder / "lists.parquet", compact=True)
