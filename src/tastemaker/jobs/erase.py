@@ -13,6 +13,7 @@ from tastemaker.jobs.shared_state import stored_versions
 from tastemaker.publish.places import Places
 from tastemaker.settings import Settings
 from tastemaker.state.shared import State
+from tastemaker.store.mapping import map_array
 from tastemaker.store.snapshot import Snapshot
 
 BAD_ROWS = "bad_rows.jsonl"
@@ -52,6 +53,6 @@ def _blank(version: Path, users: Sequence[str]) -> None:
 
 
 def _overwrite(path: Path, rows: Array, values: object) -> None:
-    array = np.load(path, mmap_mode="r+")
+    array = map_array(path, "r+")
     array[rows] = values
     array.flush()

@@ -17,6 +17,7 @@ from tastemaker.data.scaling import Scaling
 from tastemaker.models.base import Model
 from tastemaker.models.registry import build_model, describe
 from tastemaker.store.manifest import Manifest
+from tastemaker.store.mapping import map_array
 
 _TABLES = ("catalog", "impressions")
 
@@ -67,7 +68,7 @@ class Snapshot:
         def arrays(group: str) -> dict[str, Array]:
             # Copy-on-write pages are shared between processes, yet count as writable for the kernels.
             return {
-                name[len(group) + 1 : -len(".npy")]: np.asarray(np.load(folder / name, mmap_mode="c"))
+                name[len(group) + 1 : -len(".npy")]: np.asarray(map_array(folder / name, "c"))
                 for name in manifest.files
                 if name.startswith(f"{group}.") and name.endswith(".npy")
             }
