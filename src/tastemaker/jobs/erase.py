@@ -10,6 +10,7 @@ from tastemaker.arrays import Array
 from tastemaker.data.histories import PAIR_COLUMNS
 from tastemaker.eventlog.log import open_log
 from tastemaker.jobs.shared_state import stored_versions
+from tastemaker.kernels.csr import Csr
 from tastemaker.publish.places import Places
 from tastemaker.settings import Settings
 from tastemaker.state.shared import State
@@ -42,10 +43,11 @@ def _blank(version: Path, users: Sequence[str]) -> None:
     numbers = data.users.find_all(users)
     if not len(numbers := numbers[numbers >= 0]):
         return
-    rows = data.histories.take(numbers)
+    histories = data.histories
+    matrix = Csr(histories.starts, histories.items, histories.totals, (len(histories), histories.n_items))
+    starts, pairs = matrix.entries_of(numbers)
     # Pairs worth nothing, with the lowest item numbers: a valid row that says nothing.
-    places = np.arange(len(rows.items)) - rows.starts[rows.owners()]
-    pairs = data.histories.starts[numbers][rows.owners()] + places
+    places = np.arange(len(pairs)) - np.repeat(starts[:-1], np.diff(starts))
     for name in PAIR_COLUMNS:
         _overwrite(version / f"histories.{name}.npy", pairs, places if name == "items" else 0)
     for factors in version.glob("*user_factors.npy"):

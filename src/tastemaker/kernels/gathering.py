@@ -1,7 +1,7 @@
 """Products with a few scattered rows of a matrix.
 
 A matrix is float32, or halved: each uint32 then holds the top 16 bits of two floats that are `LANES` apart.
-Scattered rows cost more to fetch than to multiply, so halving nearly doubles the speed.
+Scattered rows cost more to fetch than to multiply, and halved ones are half the bytes.
 """
 
 from llvmlite import ir

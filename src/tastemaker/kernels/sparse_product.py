@@ -12,9 +12,7 @@ from tastemaker.arrays import Array, Floats
 from tastemaker.kernels import pool
 from tastemaker.kernels.compiling import kernel, part
 from tastemaker.kernels.memory import aligned_zeros, plain, round_up
-from tastemaker.kernels.selection import (
-    Pairs,
-)
+from tastemaker.kernels.selection import Pairs
 from tastemaker.kernels.vectors import LANES, prefetch, splat, store
 
 STRIP = 4 * LANES

@@ -1,4 +1,4 @@
-"""The two products that ALS takes of its tall factors. At these shapes BLAS spends half its time copying."""
+"""The two products that ALS takes of its tall factors. BLAS is slower at these shapes."""
 
 from llvmlite import ir
 from numba.core import cgutils, types

@@ -65,14 +65,13 @@ class Side:
     rank: int
     factors: Floats = field(init=False)
     gram: Array = field(init=False)
-    owed: Array = field(init=False)
+    owed: Array | None = None
     """The rotation that the other side has had and these factors have not."""
     penalty: float = 0.0
     """This side's part of the regularisation term."""
 
     def __post_init__(self) -> None:
         self.factors = aligned_zeros((self.matrix.shape[0], round_up(self.rank, PANEL)))
-        self.owed = np.eye(self.rank)
         self.penalties = self.objective.penalties(self.matrix)
         work_before = self.matrix.indptr + _ROW_COST * np.arange(self.matrix.shape[0] + 1)
         self.spans = pool.weighted_spans(work_before, _TASK_ENTRIES)
@@ -90,7 +89,7 @@ class Side:
         result, panels = self._halved if halve else self.factors, panels_of(rotation)
         spans = pool.even_spans(len(result), _ROTATION_ROWS)
         pool.run(lambda rows: rotate(self.factors[rows], panels, result[rows]), spans)
-        self.owed = rotation if halve else np.eye(self.rank)
+        self.owed = rotation if halve else None
         return result
 
     @cached_property
@@ -120,12 +119,12 @@ def half_step(side: Side, fixed: Side, accuracy: Accuracy) -> tuple[float, Float
     """
     rotation, spectrum = principal_axes(fixed.gram, side.objective)
     basis = basis_of(fixed.rotated(rotation, accuracy is ROUGH), spectrum)
-    panels = panels_of(side.owed @ rotation)
+    panels = panels_of(rotation if side.owed is None else side.owed @ rotation)
 
     def solve(rows: slice) -> tuple[float, float, Array]:
         if accuracy is CONVERGED:
             side.factors[rows] = 0  # Exactly as a history is folded in later.
-        else:
+        elif side.objective.alpha is not None:
             rotate(side.factors[rows], panels, side.factors[rows])
         return *side.solve(rows, *basis, accuracy), lower_gram(side.factors[rows], side.rank)
 

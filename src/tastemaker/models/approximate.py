@@ -41,7 +41,7 @@ def strongest_first(audiences: Csr) -> Csr:
 @dataclass(frozen=True)
 class ApproximateSearch:
     users: Csr
-    """Rows of length one."""
+    """Each row has a norm of one."""
     audiences: Csr
     """Their transpose, strongest first."""
     k: int
@@ -55,7 +55,8 @@ class ApproximateSearch:
         def search(rows: slice) -> None:
             found.indices[rows], found.scores[rows] = self._nearest(np.arange(rows.start, rows.stop), least)
 
-        pool.run(search, self._spans(size), "Finding neighbours")
+        spans = pool.even_spans(size, task_size(self._packed, self._shortlist))
+        pool.run(search, spans, "Finding neighbours")
         return Csr.from_padded(*found, size), recall
 
     def _calibrated(self, goal: float) -> tuple[float, float]:
@@ -81,9 +82,6 @@ class ApproximateSearch:
     def _candidates(self, rows: Array, least: float, n: int) -> Ranked:
         right = self._packed._replace(least=float(least))
         return sparse_top_n(self.users.take(rows), right, n, themselves(rows, self.users.shape[0]))
-
-    def _spans(self, size: int) -> list[slice]:
-        return pool.even_spans(size, task_size(self._packed, self._shortlist))
 
     @property
     def _shortlist(self) -> int:
