@@ -96,10 +96,7 @@ def compare_als(options):
     for name in options.data or [*real_data(), "simulated 140k x 30k", "simulated 500k x 300k"]:
         matrix = matrix_of(name)
         for rank in options.ranks:
-            runs = [
-                best_of(3 if fit is our_als or matrix.nnz < 2e6 else 1, partial(fit, matrix, rank))
-                for fit in (our_als, implicit_als, irspack_als)
-            ]
+            runs = [best_of(3, partial(fit, matrix, rank)) for fit in (our_als, implicit_als, irspack_als)]
             times, losses = [run[0] for run in runs], [loss(matrix, *run[1]) for run in runs]
             peer = 1 + np.argmin(times[1:])
             count = iterations_to_reach(losses[peer], matrix, rank)
